@@ -1,0 +1,1 @@
+//! Penstock from outside.
