@@ -1,1 +1,37 @@
-//! Penstock.
+//! Penstock is a small Kafka broker for tests that runs out of capacity where Azure Event Hubs would.
+//!
+//! [`Server`] runs one inside another program. `docs/architecture.md` explains the layers below; each
+//! imports only from those after it.
+
+// Wiring
+pub mod cli;
+mod server;
+
+// Front ends
+mod http;
+mod kafka;
+
+// Core
+mod namespace;
+
+// Services
+mod log;
+mod metrics;
+
+// Rules
+mod auth;
+mod capacity;
+mod group;
+mod producer;
+mod txn;
+
+// Vocabulary
+mod clock;
+mod config;
+mod limits;
+mod pattern;
+mod quiet;
+mod record;
+
+pub use config::{Assignment, HostPort, NamespaceSettings, ServerSettings, Settings, Tier, TopicSpec};
+pub use server::{Server, StartError};

@@ -1,0 +1,105 @@
+//! The `penstock` command: reads the settings, serves until a signal, and says what went wrong.
+
+use std::error::Error;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::parser::ValueSource;
+use clap::{CommandFactory, FromArgMatches, Parser};
+use tokio::runtime::Builder;
+
+use crate::config::Settings;
+use crate::server::Server;
+
+/// A small Kafka broker for tests that runs out of capacity where Azure Event Hubs would.
+///
+/// Each flag is also a PENSTOCK_* variable and a key of the TOML file; a flag wins over a variable,
+/// and a variable over the file.
+#[derive(Parser)]
+#[command(name = "penstock", version)]
+struct Cli {
+    /// A TOML file of settings
+    #[arg(long, env = "PENSTOCK_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    #[command(flatten)]
+    settings: Settings,
+}
+
+pub fn main() -> ExitCode {
+    match settings().and_then(|settings| run(&settings)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn settings() -> Result<Settings, Box<dyn Error>> {
+    let matches = Cli::command().get_matches();
+    let Cli { config, mut settings } = Cli::from_arg_matches(&matches)?;
+    // The two are one choice, so a flag for either overrides a variable for the other.
+    match ["data_dir", "ephemeral"].map(|id| matches.value_source(id) == Some(ValueSource::CommandLine)) {
+        [true, false] => settings.server.ephemeral = None,
+        [false, true] if settings.server.ephemeral == Some(true) => settings.server.data_dir = None,
+        _ => {}
+    }
+    Ok(match config {
+        Some(path) => settings.over_file(&path)?,
+        None => settings,
+    })
+}
+
+fn run(settings: &Settings) -> Result<(), Box<dyn Error>> {
+    tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).log_internal_errors(false).init();
+    raise_file_limit();
+    let runtime = match settings.server.threads.map_or(1, usize::from) {
+        1 => Builder::new_current_thread().enable_all().build(),
+        threads => Builder::new_multi_thread().worker_threads(threads).enable_all().build(),
+    };
+    runtime?.block_on(async {
+        let signalled = stop_signal()?;
+        let server = Server::start(settings)?;
+        // Nobody may be reading, which is no reason to stop.
+        let _ =
+            writeln!(io::stdout(), "penstock ready kafka={} http={}", server.kafka_address(), server.http_address());
+        signalled.await;
+        server.stop().await.map_err(|error| format!("the last flush failed: {error}").into())
+    })
+}
+
+/// The usual soft limit of 1,024 is for programs that use `select`.
+fn raise_file_limit() {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+        /// macOS reports no hard limit, but refuses a soft one above this.
+        const OPEN_MAX: u64 = 10_240;
+        let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+        let _ = setrlimit(
+            Resource::Nofile,
+            Rlimit { current: current.map(|current| current.max(maximum.unwrap_or(OPEN_MAX))), maximum },
+        );
+    }
+}
+
+/// Listens from the call on, so that a signal just after the ready line is not missed.
+#[cfg(unix)]
+fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
+
+#[cfg(windows)]
+fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    let mut interrupt = tokio::signal::windows::ctrl_c()?;
+    Ok(async move { interrupt.recv().await.unwrap_or_default() })
+}

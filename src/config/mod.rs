@@ -1,0 +1,25 @@
+//! Settings: Penstock's own, from flags, variables and a file, and Kafka's, which clients can also change.
+
+mod broker;
+mod file;
+mod keys;
+mod namespace;
+mod server;
+mod topic;
+mod value;
+
+pub use broker::{BrokerConfig, GroupConfig, Layers, Source};
+pub use keys::{Key, Scope};
+pub use namespace::{Assignment, NamespaceSettings, Tier, TopicSpec};
+pub use server::{HostPort, ServerSettings};
+pub use topic::{InvalidTopicName, TopicConfig, check_topic_name};
+pub use value::{ConfigError, Edit, Kind, Overrides};
+
+/// Penstock's own settings. Each field of its parts is at once a flag, a `PENSTOCK_*` variable and a key of the TOML file.
+#[derive(clap::Args, Clone, Debug, Default)]
+pub struct Settings {
+    #[command(flatten)]
+    pub server: ServerSettings,
+    #[command(flatten)]
+    pub namespace: NamespaceSettings,
+}

@@ -1,0 +1,105 @@
+//! The settings of one namespace: its topics, its capacity, and Kafka's broker settings.
+
+use std::fmt;
+use std::num::NonZeroU32;
+use std::str::FromStr;
+
+use clap::{Args, ValueEnum};
+use serde::{Deserialize, Serialize};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
+
+use super::{Overrides, Scope, check_topic_name};
+
+/// What each namespace has for itself.
+#[derive(Args, Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+#[command(next_help_heading = "Namespace")]
+pub struct NamespaceSettings {
+    /// A topic to have at the start; repeatable
+    #[arg(long, env = "PENSTOCK_TOPIC", value_name = "NAME[:PARTITIONS]", value_delimiter = ',')]
+    pub topic: Option<Vec<TopicSpec>>,
+
+    /// Partitions of a topic that is created without a count [default: 1]
+    #[arg(long, env = "PENSTOCK_PARTITIONS", value_name = "N")]
+    pub partitions: Option<NonZeroU32>,
+
+    /// The Azure tier whose capacity the namespace has [default: unlimited]
+    #[arg(long, env = "PENSTOCK_TIER", ignore_case = true)]
+    pub tier: Option<Tier>,
+
+    /// Throughput units of the tier [default: 1]
+    #[arg(long, env = "PENSTOCK_UNITS", value_name = "N")]
+    pub units: Option<u32>,
+
+    /// One of Kafka's broker settings, such as auto.create.topics.enable=false; repeatable
+    #[arg(long, env = "PENSTOCK_SET", value_name = "KEY=VALUE", value_delimiter = ';')]
+    pub set: Option<Vec<Assignment>>,
+}
+
+impl NamespaceSettings {
+    /// Kafka's broker settings as given at the start.
+    pub fn broker_overrides(&self) -> Overrides {
+        let assigned = self.set.iter().flatten().map(|set| (set.name.clone(), set.value.clone()));
+        let partitions =
+            self.partitions.map(|count| ("num.partitions".to_owned(), count.get().min(i32::MAX as u32).to_string()));
+        assigned.chain(partitions).collect()
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Tier {
+    #[default]
+    Unlimited,
+    Standard,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, SerializeDisplay, DeserializeFromStr)]
+pub struct TopicSpec {
+    pub name: String,
+    pub partitions: Option<i32>,
+}
+
+impl FromStr for TopicSpec {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (name, count) = text.split_once(':').map_or((text, None), |(name, count)| (name, Some(count)));
+        check_topic_name(name.trim()).map_err(|error| error.to_string())?;
+        let positive = |count: &str| count.trim().parse().ok().filter(|&count: &i32| count > 0);
+        let partitions =
+            count.map(|count| positive(count).ok_or("the number of partitions must be 1 or more")).transpose()?;
+        Ok(Self { name: name.trim().to_owned(), partitions })
+    }
+}
+
+impl fmt::Display for TopicSpec {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}", self.name)?;
+        self.partitions.map_or(Ok(()), |count| write!(out, ":{count}"))
+    }
+}
+
+/// A valid value for one of Kafka's broker settings.
+#[derive(Clone, Debug, PartialEq, Eq, SerializeDisplay, DeserializeFromStr)]
+pub struct Assignment {
+    name: String,
+    value: String,
+}
+
+impl FromStr for Assignment {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (name, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
+        let name = name.trim().to_owned();
+        let value = Scope::Broker.check(&name, value).map_err(|error| format!("{error} See docs/configuration.md."))?;
+        Ok(Self { name, value })
+    }
+}
+
+impl fmt::Display for Assignment {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}={}", self.name, self.value)
+    }
+}

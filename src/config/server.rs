@@ -1,0 +1,79 @@
+//! The settings of the process: where it listens and where it keeps its data.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use clap::Args;
+use clap::builder::BoolishValueParser;
+use serde::{Deserialize, Serialize};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
+
+/// What all namespaces of a process share.
+#[derive(Args, Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+#[command(next_help_heading = "Server")]
+pub struct ServerSettings {
+    /// Where Kafka clients connect; port 0 picks a free one [default: 127.0.0.1:9092 and [::1]:9092]
+    #[arg(long, env = "PENSTOCK_KAFKA", value_name = "ADDR")]
+    pub kafka: Option<HostPort>,
+
+    /// Where /metrics, /health and the control API are served [default: 127.0.0.1:5300]
+    #[arg(long, env = "PENSTOCK_HTTP", value_name = "ADDR")]
+    pub http: Option<HostPort>,
+
+    /// The address that Metadata gives to clients [default: the one that the client connected to]
+    #[arg(long, env = "PENSTOCK_ADVERTISE", value_name = "HOST:PORT")]
+    pub advertise: Option<HostPort>,
+
+    /// Where data is kept across restarts [default: ./penstock-data]
+    #[arg(long, env = "PENSTOCK_DATA_DIR", value_name = "DIR")]
+    pub data_dir: Option<PathBuf>,
+
+    /// Keep nothing after the process ends
+    #[arg(long, env = "PENSTOCK_EPHEMERAL", value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    pub ephemeral: Option<bool>,
+
+    /// Acknowledge a write only when the disk has it
+    #[arg(long, env = "PENSTOCK_FSYNC", value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    pub fsync: Option<bool>,
+
+    /// Threads that serve connections; one gives the lowest latency and the least CPU per request [default: 1]
+    #[arg(long, env = "PENSTOCK_THREADS", value_name = "N")]
+    pub threads: Option<NonZeroUsize>,
+}
+
+/// A host name or IP address with a port. An IPv6 address is written in brackets and held without them.
+#[derive(Clone, Debug, PartialEq, Eq, SerializeDisplay, DeserializeFromStr)]
+pub struct HostPort {
+    pub host: String,
+    pub port: u16,
+}
+
+impl FromStr for HostPort {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        const FORM: &str = "expected HOST:PORT, such as 127.0.0.1:9092";
+        let (host, port) =
+            text.trim().rsplit_once(':').filter(|(host, _)| !host.is_empty() && !host.contains('/')).ok_or(FORM)?;
+        Ok(Self { host: host.trim_matches(['[', ']']).to_owned(), port: port.parse().or(Err(FORM))? })
+    }
+}
+
+impl From<SocketAddr> for HostPort {
+    fn from(address: SocketAddr) -> Self {
+        Self { host: address.ip().to_canonical().to_string(), port: address.port() }
+    }
+}
+
+impl fmt::Display for HostPort {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { host, port } = self;
+        if host.contains(':') { write!(out, "[{host}]:{port}") } else { write!(out, "{host}:{port}") }
+    }
+}

@@ -1,0 +1,31 @@
+use crate::record::NotStored;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum GroupError {
+    #[error("The group id must not be empty.")]
+    InvalidGroupId,
+    #[error("The group does not exist.")]
+    UnknownGroup,
+    #[error("The group has members.")]
+    NotEmpty,
+    #[error("The group has as many members as it may have.")]
+    Full,
+    #[error("The group has no such member.")]
+    UnknownMember,
+    #[error("The member must join again with the id that it has just been given.")]
+    MemberIdRequired,
+    #[error("Another member has taken over this instance id.")]
+    FencedInstance,
+    #[error("The group is in another generation.")]
+    WrongGeneration,
+    #[error("The group is rebalancing.")]
+    Rebalancing,
+    #[error("The member shares no protocol with the group.")]
+    InconsistentProtocol,
+    #[error("The session time-out is outside group.min.session.timeout.ms and group.max.session.timeout.ms.")]
+    InvalidSessionTimeout,
+    #[error("A member of the group is subscribed to the topic.")]
+    SubscribedToTopic,
+    #[error(transparent)]
+    NotStored(#[from] NotStored),
+}

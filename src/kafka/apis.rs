@@ -1,0 +1,106 @@
+//! The requests that Penstock serves. This one table drives both dispatch and ApiVersions.
+
+use std::pin::Pin;
+
+use bytes::Bytes;
+use kafka_protocol::messages::*;
+use kafka_protocol::protocol::{Message, VersionRange};
+
+use super::connection::Close;
+use super::context::Context;
+use super::reply::Reply;
+use super::requests::*;
+
+type Answer = Result<Reply, Close>;
+type Parked<'a> = Pin<Box<dyn Future<Output = Answer> + Send + 'a>>;
+
+pub enum Serve {
+    /// Answered without waiting.
+    Now(fn(&Context<'_>, Bytes) -> Answer),
+    /// May park; the connection's later requests wait behind it.
+    Later(for<'a> fn(&'a Context<'a>, Bytes) -> Parked<'a>),
+    /// Handled together with the Produce requests that arrived with it.
+    Produce,
+}
+
+pub struct Api {
+    pub key: ApiKey,
+    /// Every version that `kafka-protocol` has.
+    pub versions: VersionRange,
+    pub serve: Serve,
+}
+
+const fn api<R: Message>(key: ApiKey, serve: Serve) -> Api {
+    Api { key, versions: R::VERSIONS, serve }
+}
+
+macro_rules! now {
+    ($request:ident) => {
+        Serve::Now(|cx, body| Reply::new(cx, &$request::handle(cx, cx.decode(body)?)))
+    };
+}
+
+macro_rules! later {
+    ($request:ident) => {
+        Serve::Later(|cx, body| Box::pin(async move { $request::handle(cx, cx.decode(body)?).await }))
+    };
+}
+
+/// In the order of their keys.
+pub static APIS: &[Api] = &[
+    api::<ProduceRequest>(ApiKey::Produce, Serve::Produce),
+    api::<FetchRequest>(ApiKey::Fetch, later!(fetch)),
+    api::<ListOffsetsRequest>(ApiKey::ListOffsets, now!(list_offsets)),
+    api::<MetadataRequest>(ApiKey::Metadata, now!(metadata)),
+    api::<OffsetCommitRequest>(ApiKey::OffsetCommit, now!(offset_commit)),
+    api::<OffsetFetchRequest>(ApiKey::OffsetFetch, now!(offset_fetch)),
+    api::<FindCoordinatorRequest>(ApiKey::FindCoordinator, now!(find_coordinator)),
+    api::<JoinGroupRequest>(ApiKey::JoinGroup, later!(join_group)),
+    api::<HeartbeatRequest>(ApiKey::Heartbeat, now!(heartbeat)),
+    api::<LeaveGroupRequest>(ApiKey::LeaveGroup, now!(leave_group)),
+    api::<SyncGroupRequest>(ApiKey::SyncGroup, later!(sync_group)),
+    api::<DescribeGroupsRequest>(ApiKey::DescribeGroups, now!(describe_groups)),
+    api::<ListGroupsRequest>(ApiKey::ListGroups, now!(list_groups)),
+    api::<ApiVersionsRequest>(ApiKey::ApiVersions, now!(api_versions)),
+    api::<CreateTopicsRequest>(ApiKey::CreateTopics, now!(create_topics)),
+    api::<DeleteTopicsRequest>(ApiKey::DeleteTopics, now!(delete_topics)),
+    api::<DeleteRecordsRequest>(ApiKey::DeleteRecords, now!(delete_records)),
+    api::<InitProducerIdRequest>(ApiKey::InitProducerId, now!(init_producer_id)),
+    api::<OffsetForLeaderEpochRequest>(ApiKey::OffsetForLeaderEpoch, now!(offset_for_leader_epoch)),
+    api::<AddPartitionsToTxnRequest>(ApiKey::AddPartitionsToTxn, now!(add_partitions_to_txn)),
+    api::<AddOffsetsToTxnRequest>(ApiKey::AddOffsetsToTxn, now!(add_offsets_to_txn)),
+    api::<EndTxnRequest>(ApiKey::EndTxn, now!(end_txn)),
+    api::<WriteTxnMarkersRequest>(ApiKey::WriteTxnMarkers, now!(write_txn_markers)),
+    api::<TxnOffsetCommitRequest>(ApiKey::TxnOffsetCommit, now!(txn_offset_commit)),
+    api::<DescribeConfigsRequest>(ApiKey::DescribeConfigs, now!(describe_configs)),
+    api::<AlterConfigsRequest>(ApiKey::AlterConfigs, now!(alter_configs)),
+    api::<DescribeLogDirsRequest>(ApiKey::DescribeLogDirs, now!(describe_log_dirs)),
+    api::<CreatePartitionsRequest>(ApiKey::CreatePartitions, now!(create_partitions)),
+    api::<DeleteGroupsRequest>(ApiKey::DeleteGroups, now!(delete_groups)),
+    api::<ElectLeadersRequest>(ApiKey::ElectLeaders, now!(elect_leaders)),
+    api::<IncrementalAlterConfigsRequest>(ApiKey::IncrementalAlterConfigs, now!(incremental_alter_configs)),
+    api::<AlterPartitionReassignmentsRequest>(ApiKey::AlterPartitionReassignments, now!(alter_partition_reassignments)),
+    api::<ListPartitionReassignmentsRequest>(ApiKey::ListPartitionReassignments, now!(list_partition_reassignments)),
+    api::<OffsetDeleteRequest>(ApiKey::OffsetDelete, now!(offset_delete)),
+    api::<DescribeClusterRequest>(ApiKey::DescribeCluster, now!(describe_cluster)),
+    api::<DescribeProducersRequest>(ApiKey::DescribeProducers, now!(describe_producers)),
+    api::<DescribeTransactionsRequest>(ApiKey::DescribeTransactions, now!(describe_transactions)),
+    api::<ListTransactionsRequest>(ApiKey::ListTransactions, now!(list_transactions)),
+    api::<ListConfigResourcesRequest>(ApiKey::ListConfigResources, now!(list_config_resources)),
+    api::<DescribeTopicPartitionsRequest>(ApiKey::DescribeTopicPartitions, now!(describe_topic_partitions)),
+];
+
+impl Api {
+    pub fn find(key: i16) -> Option<&'static Self> {
+        APIS.binary_search_by_key(&key, |api| api.key as i16).ok().map(|at| &APIS[at])
+    }
+
+    pub fn serves(&self, version: i16) -> bool {
+        (self.versions.min..=self.versions.max).contains(&version)
+    }
+
+    /// As served, except that librdkafka before 2.11.1 does not compress unless Produce v0 is on offer (KAFKA-18659).
+    pub fn advertised(&self) -> VersionRange {
+        if self.key == ApiKey::Produce { VersionRange { min: 0, ..self.versions } } else { self.versions }
+    }
+}

@@ -1,0 +1,127 @@
+//! What a handler knows besides its request: who asks, at which version, and of which namespace.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::{BrokerId, RequestHeader};
+use kafka_protocol::protocol::{Decodable, StrBytes};
+use uuid::Uuid;
+
+use super::apis::Api;
+use super::connection::Close;
+use super::failure::Failure;
+use crate::auth::{Operation, Resource};
+use crate::clock::Now;
+use crate::config::HostPort;
+use crate::namespace::{Namespace, Topic};
+
+/// The same for all requests of a connection.
+pub struct Client {
+    pub namespace: Arc<Namespace>,
+    pub address: SocketAddr,
+    /// Where this client is told that the broker is.
+    pub advertised: HostPort,
+}
+
+pub struct Context<'a> {
+    pub client: &'a Client,
+    pub namespace: &'a Arc<Namespace>,
+    pub api: &'static Api,
+    pub version: i16,
+    pub header: RequestHeader,
+    pub arrived: Now,
+}
+
+/// A broker as responses name it.
+pub struct Node {
+    pub id: BrokerId,
+    pub host: StrBytes,
+    pub port: i32,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(client: &'a Client, api: &'static Api, header: RequestHeader) -> Self {
+        let namespace = &client.namespace;
+        Self { client, namespace, api, version: header.request_api_version, header, arrived: namespace.clock.now() }
+    }
+
+    pub fn decode<R: Decodable>(&self, mut body: Bytes) -> Result<R, Close> {
+        R::decode(&mut body, self.version)
+            .map_err(|error| Close::Malformed(format!("{:?} v{}: {error}", self.api.key, self.version)))
+    }
+
+    pub fn client_id(&self) -> &str {
+        self.header.client_id.as_deref().unwrap_or_default()
+    }
+
+    /// As Java prints an address, which is how Kafka's tools expect it.
+    pub fn client_host(&self) -> String {
+        format!("/{}", self.client.address.ip().to_canonical())
+    }
+
+    pub fn node_id(&self) -> BrokerId {
+        self.namespace.config().node_id.into()
+    }
+
+    pub fn node(&self) -> Node {
+        let HostPort { host, port } = &self.client.advertised;
+        Node { id: self.node_id(), host: text(host), port: (*port).into() }
+    }
+
+    /// Without an authorizer, Kafka allows everything.
+    pub fn may(&self, _: Operation, _: Resource<'_>) -> bool {
+        true
+    }
+
+    /// Whether there can be any topic that the client may write to (KIP-679).
+    pub fn may_write_some_topic(&self) -> bool {
+        true
+    }
+
+    pub fn authorize(&self, operation: Operation, resource: Resource<'_>) -> Result<(), Failure> {
+        if self.may(operation, resource) {
+            return Ok(());
+        }
+        Err(Failure::from(match resource {
+            Resource::Topic(_) => ResponseError::TopicAuthorizationFailed,
+            Resource::Group(_) => ResponseError::GroupAuthorizationFailed,
+            Resource::Cluster => ResponseError::ClusterAuthorizationFailed,
+            Resource::TransactionalId(_) => ResponseError::TransactionalIdAuthorizationFailed,
+        }))
+    }
+
+    /// The bit set of what the client may do with a resource, if it asked (KIP-430).
+    pub fn authorized_operations(&self, is_asked: bool, resource: Resource<'_>) -> i32 {
+        let allowed = resource.operations().iter().filter(|&&operation| self.may(operation, resource));
+        if is_asked { allowed.map(|&operation| 1 << operation as i32).sum() } else { i32::MIN }
+    }
+
+    /// A topic on which the client may do `operation`. One that it may not is refused whether or not it exists.
+    pub fn topic(&self, operation: Operation, name: &str) -> Result<Arc<Topic>, Failure> {
+        self.authorize(operation, Resource::Topic(name))?;
+        self.namespace.topic(name).ok_or(ResponseError::UnknownTopicOrPartition.into())
+    }
+
+    pub fn topic_by_id(&self, operation: Operation, id: Uuid) -> Result<Arc<Topic>, Failure> {
+        let topic = self.namespace.topic_by_id(id).ok_or(ResponseError::UnknownTopicId)?;
+        self.authorize(operation, Resource::Topic(topic.name())).map(|()| topic)
+    }
+
+    /// For requests that name topics by id from the version `ids_since` on.
+    pub fn topic_either(
+        &self,
+        operation: Operation,
+        name: &str,
+        id: Uuid,
+        ids_since: i16,
+    ) -> Result<Arc<Topic>, Failure> {
+        if self.version >= ids_since { self.topic_by_id(operation, id) } else { self.topic(operation, name) }
+    }
+}
+
+/// A copy of `string` as any of the wire's text types.
+pub fn text<T: From<StrBytes>>(string: &str) -> T {
+    StrBytes::from_string(string.to_owned()).into()
+}

@@ -1,0 +1,199 @@
+//! The one place where the core's errors become Kafka's codes.
+
+use kafka_protocol::ResponseError::{self, *};
+use kafka_protocol::protocol::StrBytes;
+
+use crate::capacity::Limit;
+use crate::config::ConfigError;
+use crate::group::GroupError;
+use crate::namespace::{ReadError, SessionError, TopicError, WriteError};
+use crate::producer::ProducerError;
+use crate::record::{BadRecord, BatchError, RecordFault};
+use crate::txn::TxnError;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    pub error: ResponseError,
+    pub message: Option<StrBytes>,
+}
+
+impl Failure {
+    pub fn new(error: ResponseError, message: impl ToString) -> Self {
+        /// Messages quote what the client sent, and must still fit in a string of the protocol.
+        const MAX_BYTES: usize = 2048;
+        let mut message = message.to_string();
+        message.truncate(message.floor_char_boundary(MAX_BYTES));
+        Self { error, message: Some(message.into()) }
+    }
+
+    /// For clients too old to know the code `new`, if `applies`.
+    pub fn downgrade(self, applies: bool, new: ResponseError, old: ResponseError) -> Self {
+        if applies && self.error == new { Self { error: old, ..self } } else { self }
+    }
+}
+
+/// A result as the error fields of a response.
+pub trait ErrorFields {
+    fn code(&self) -> i16;
+    fn message(&self) -> Option<StrBytes>;
+}
+
+impl<T> ErrorFields for Result<T, Failure> {
+    fn code(&self) -> i16 {
+        self.as_ref().err().map_or(0, |failure| failure.error.code())
+    }
+
+    fn message(&self) -> Option<StrBytes> {
+        self.as_ref().err()?.message.clone()
+    }
+}
+
+/// Fails with `error` unless the condition holds.
+pub fn require(holds: bool, error: ResponseError, message: &str) -> Result<(), Failure> {
+    if holds { Ok(()) } else { Err(Failure::new(error, message)) }
+}
+
+impl From<ResponseError> for Failure {
+    fn from(error: ResponseError) -> Self {
+        Self { error, message: None }
+    }
+}
+
+impl From<&Failure> for Failure {
+    fn from(shared: &Failure) -> Self {
+        shared.clone()
+    }
+}
+
+impl From<Limit> for Failure {
+    fn from(limit: Limit) -> Self {
+        Self::new(
+            PolicyViolation,
+            format_args!("The request would be throttled past its time-out by the limit {}.", limit.name()),
+        )
+    }
+}
+
+impl From<ConfigError> for Failure {
+    fn from(error: ConfigError) -> Self {
+        Self::new(if matches!(error, ConfigError::ReadOnly(_)) { InvalidRequest } else { InvalidConfig }, error)
+    }
+}
+
+impl From<TopicError> for Failure {
+    fn from(error: TopicError) -> Self {
+        let code = match error {
+            TopicError::InvalidName(_) | TopicError::Collides(_) => InvalidTopicException,
+            TopicError::Exists(_) => TopicAlreadyExists,
+            TopicError::Unknown => UnknownTopicOrPartition,
+            TopicError::Internal => InvalidRequest,
+            TopicError::NoPartitions | TopicError::NotMorePartitions(_) => InvalidPartitions,
+            TopicError::TooManyPartitions | TopicError::NotDeletable => PolicyViolation,
+            TopicError::DeletionDisabled => TopicDeletionDisabled,
+            TopicError::OffsetOutOfRange => OffsetOutOfRange,
+            TopicError::Config(error) => return error.into(),
+            TopicError::NotStored(_) => KafkaStorageError,
+        };
+        Self::new(code, error)
+    }
+}
+
+impl From<WriteError> for Failure {
+    fn from(error: WriteError) -> Self {
+        let code = match &error {
+            WriteError::UnknownPartition => UnknownTopicOrPartition,
+            WriteError::Internal => InvalidTopicException,
+            WriteError::NoTransaction => TransactionalIdAuthorizationFailed,
+            WriteError::Batch(error) => batch_code(error),
+            WriteError::Producer(ProducerError::StaleEpoch { .. }) | WriteError::Transaction(TxnError::Fenced) => {
+                InvalidProducerEpoch
+            }
+            WriteError::Producer(ProducerError::OutOfOrder { .. }) => OutOfOrderSequenceNumber,
+            WriteError::Producer(ProducerError::OutsideTransaction) => InvalidTxnState,
+            // The one code for a busy coordinator that every producer retries.
+            WriteError::Transaction(TxnError::Busy | TxnError::NotStored(_)) => NotEnoughReplicas,
+            WriteError::Transaction(error) => return (*error).into(),
+            WriteError::NotStored(_) => KafkaStorageError,
+        };
+        Self::new(code, error)
+    }
+}
+
+fn batch_code(error: &BatchError) -> ResponseError {
+    match error {
+        BatchError::Length | BatchError::Checksum | BatchError::UnknownCodec(_) | BatchError::Magic(3..) => {
+            CorruptMessage
+        }
+        BatchError::ExpandsTooFar | BatchError::TooLarge { .. } => MessageTooLarge,
+        BatchError::LargerThanSegment { .. } => RecordListTooLarge,
+        BatchError::Records(bad) if bad.iter().any(|BadRecord { fault, .. }| *fault != RecordFault::NoKey) => {
+            InvalidTimestamp
+        }
+        BatchError::NotOneBatch
+        | BatchError::Magic(_)
+        | BatchError::Undecodable(_)
+        | BatchError::BaseOffset
+        | BatchError::Count
+        | BatchError::Control
+        | BatchError::Sequence
+        | BatchError::Malformed
+        | BatchError::Records(_) => InvalidRecord,
+    }
+}
+
+impl From<ReadError> for Failure {
+    fn from(error: ReadError) -> Self {
+        Self::from(match error {
+            ReadError::UnknownPartition => UnknownTopicOrPartition,
+            ReadError::OutOfRange => OffsetOutOfRange,
+            ReadError::Storage => KafkaStorageError,
+        })
+    }
+}
+
+impl From<SessionError> for Failure {
+    fn from(error: SessionError) -> Self {
+        Self::from(match error {
+            SessionError::Unknown => FetchSessionIdNotFound,
+            SessionError::WrongEpoch => InvalidFetchSessionEpoch,
+            SessionError::WrongNaming => FetchSessionTopicIdError,
+        })
+    }
+}
+
+impl From<GroupError> for Failure {
+    fn from(error: GroupError) -> Self {
+        let code = match error {
+            GroupError::InvalidGroupId => InvalidGroupId,
+            GroupError::UnknownGroup => GroupIdNotFound,
+            GroupError::NotEmpty => NonEmptyGroup,
+            GroupError::Full => GroupMaxSizeReached,
+            GroupError::UnknownMember => UnknownMemberId,
+            GroupError::MemberIdRequired => MemberIdRequired,
+            GroupError::FencedInstance => FencedInstanceId,
+            GroupError::WrongGeneration => IllegalGeneration,
+            GroupError::Rebalancing => RebalanceInProgress,
+            GroupError::InconsistentProtocol => InconsistentGroupProtocol,
+            GroupError::InvalidSessionTimeout => InvalidSessionTimeout,
+            GroupError::SubscribedToTopic => GroupSubscribedToTopic,
+            GroupError::NotStored(_) => CoordinatorNotAvailable,
+        };
+        Self::new(code, error)
+    }
+}
+
+impl From<TxnError> for Failure {
+    fn from(error: TxnError) -> Self {
+        let code = match error {
+            TxnError::InvalidId => InvalidRequest,
+            TxnError::InvalidTimeout => InvalidTransactionTimeout,
+            TxnError::WrongProducer => InvalidProducerIdMapping,
+            TxnError::Fenced => ProducerFenced,
+            TxnError::Busy => ConcurrentTransactions,
+            TxnError::WrongState => InvalidTxnState,
+            TxnError::NotAdded => TransactionAbortable,
+            TxnError::NotStored(_) => CoordinatorNotAvailable,
+        };
+        Self::new(code, error)
+    }
+}

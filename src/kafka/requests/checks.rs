@@ -1,0 +1,100 @@
+//! Checks that several requests make in the same way.
+
+use std::collections::HashSet;
+use std::hash::Hash;
+use std::sync::Arc;
+
+use itertools::Itertools;
+use kafka_protocol::ResponseError::*;
+use kafka_protocol::messages::BrokerId;
+
+use crate::auth::{Operation, Resource};
+use crate::config::check_topic_name;
+use crate::group::GroupError;
+use crate::kafka::context::Context;
+use crate::kafka::failure::{Failure, require};
+use crate::namespace::{Isolation, Topic, TopicError};
+use crate::record::Header;
+use crate::txn::{Host, Transaction, TxnError};
+
+/// A topic as it was looked up once for all its partitions in a request.
+type LookedUp = Result<Arc<Topic>, Failure>;
+
+pub fn repeated<T: Eq + Hash>(items: impl Iterator<Item = T>) -> HashSet<T> {
+    items.duplicates().collect()
+}
+
+pub fn isolation(level: i8) -> Isolation {
+    if level == 1 { Isolation::Committed } else { Isolation::Uncommitted }
+}
+
+pub fn partition_of(topic: &LookedUp, index: i32) -> Result<&Arc<Topic>, Failure> {
+    Some(topic.as_ref()?).filter(|topic| topic.has_partition(index)).ok_or(UnknownTopicOrPartition.into())
+}
+
+/// As [`partition_of`], for a client that says which leader epoch it knows, or -1 (KIP-320).
+pub fn check_leader_epoch(topic: &LookedUp, index: i32, known_epoch: i32) -> Result<&Arc<Topic>, Failure> {
+    let topic = partition_of(topic, index)?;
+    match known_epoch {
+        -1 | Header::LEADER_EPOCH => Ok(topic),
+        ..-1 => Err(FencedLeaderEpoch.into()),
+        _ => Err(UnknownLeaderEpoch.into()),
+    }
+}
+
+pub fn check_replicas(cx: &Context<'_>, replicas: &[BrokerId]) -> Result<(), Failure> {
+    require(replicas == [cx.node_id()], InvalidReplicaAssignment, "A partition's one replica must be on this broker.")
+}
+
+/// As [`Context::topic`], but tells a name that no topic can have from one that none has.
+pub fn topic_to_describe(cx: &Context<'_>, operation: Operation, name: &str) -> LookedUp {
+    cx.authorize(operation, Resource::Topic(name))?;
+    check_topic_name(name).map_err(TopicError::from)?;
+    cx.namespace.topic(name).ok_or(UnknownTopicOrPartition.into())
+}
+
+/// For requests that need a right on the cluster and none on the topic.
+pub fn topic_to_administer(cx: &Context<'_>, name: &str) -> LookedUp {
+    cx.authorize(Operation::Alter, Resource::Cluster)?;
+    cx.namespace.topic(name).ok_or(UnknownTopicOrPartition.into())
+}
+
+pub fn visible_topics(cx: &Context<'_>) -> impl Iterator<Item = Arc<Topic>> {
+    cx.namespace.topics().into_iter().filter(|topic| cx.may(Operation::Describe, Resource::Topic(topic.name())))
+}
+
+pub fn cluster_operations(cx: &Context<'_>, is_asked: bool) -> i32 {
+    if is_asked && !cx.may(Operation::Describe, Resource::Cluster) {
+        0
+    } else {
+        cx.authorized_operations(is_asked, Resource::Cluster)
+    }
+}
+
+pub fn authorize_creation(cx: &Context<'_>, topic: &str) -> Result<(), Failure> {
+    if cx.may(Operation::Create, Resource::Cluster) {
+        Ok(())
+    } else {
+        cx.authorize(Operation::Create, Resource::Topic(topic))
+    }
+}
+
+pub fn authorize_member(cx: &Context<'_>, group_id: &str) -> Result<(), Failure> {
+    cx.authorize(Operation::Read, Resource::Group(group_id))?;
+    if group_id.is_empty() { Err(GroupError::InvalidGroupId.into()) } else { Ok(()) }
+}
+
+pub fn authorize_transactional_commit(cx: &Context<'_>, transactional_id: &str, group_id: &str) -> Result<(), Failure> {
+    cx.authorize(Operation::Write, Resource::TransactionalId(transactional_id))?;
+    cx.authorize(Operation::Read, Resource::Group(group_id))
+}
+
+/// Acts on a transactional id that the client may write under.
+pub fn with_transaction<T>(
+    cx: &Context<'_>,
+    id: &str,
+    act: impl FnOnce(&mut Transaction, &mut dyn Host) -> Result<T, TxnError>,
+) -> Result<T, Failure> {
+    cx.authorize(Operation::Write, Resource::TransactionalId(id))?;
+    Ok(if id.is_empty() { Err(TxnError::InvalidId) } else { cx.namespace.with_transaction(id, act) }?)
+}

@@ -1,0 +1,84 @@
+//! CreateTopics v2-7: the topic's settings in the answer from v5, its id from v7.
+
+use itertools::Itertools;
+use kafka_protocol::ResponseError::*;
+use kafka_protocol::messages::create_topics_request::CreatableTopic;
+use kafka_protocol::messages::create_topics_response::{CreatableTopicConfigs, CreatableTopicResult};
+use kafka_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse};
+
+use super::checks::{authorize_creation, check_replicas, repeated};
+use super::describe_configs::source_id;
+use crate::auth::{Operation, Resource};
+use crate::config::{Edit, Overrides, Scope};
+use crate::kafka::context::{Context, text};
+use crate::kafka::failure::{Failure, require};
+use crate::namespace::NewTopic;
+
+const DEFAULT: i32 = -1;
+
+pub fn handle(cx: &Context<'_>, request: CreateTopicsRequest) -> CreateTopicsResponse {
+    let repeated = repeated(request.topics.iter().map(|topic| &topic.name));
+    let results = request.topics.iter().unique_by(|topic| &topic.name).map(|topic| {
+        let once = require(!repeated.contains(&topic.name), InvalidRequest, "The topic is named twice.");
+        let result = once.and_then(|()| create(cx, topic, request.validate_only)).unwrap_or_else(|failure| {
+            CreatableTopicResult::default().with_error_code(failure.error.code()).with_error_message(failure.message)
+        });
+        result.with_name(topic.name.clone())
+    });
+    CreateTopicsResponse::default().with_topics(results.collect())
+}
+
+fn create(cx: &Context<'_>, topic: &CreatableTopic, validate_only: bool) -> Result<CreatableTopicResult, Failure> {
+    authorize_creation(cx, &topic.name)?;
+    // What is wrong with the name is reported before anything else.
+    let mut new = NewTopic { name: &topic.name, partitions: Some(1), ..NewTopic::default() };
+    cx.namespace.check_new_topic(&new)?;
+    for config in &topic.configs {
+        Scope::Topic.edit(&mut new.overrides, &config.name, Edit::Set(config.value.as_deref()))?;
+    }
+    new.partitions = partitions(cx, topic)?;
+
+    let mut result = CreatableTopicResult::default().with_error_message(None);
+    if cx.version >= 5 && cx.may(Operation::DescribeConfigs, Resource::Topic(&topic.name)) {
+        result = result.with_configs(Some(settings(cx, &new.overrides))).with_replication_factor(1);
+        result.num_partitions = cx.namespace.check_new_topic(&new)?;
+    } else {
+        result.topic_config_error_code = TopicAuthorizationFailed.code();
+    }
+    if validate_only {
+        cx.namespace.check_new_topic(&new)?;
+    } else {
+        result.topic_id = cx.namespace.create_topic(new)?.id;
+    }
+    Ok(result)
+}
+
+fn partitions(cx: &Context<'_>, topic: &CreatableTopic) -> Result<Option<i32>, Failure> {
+    let replication_factor = i32::from(topic.replication_factor);
+    if topic.assignments.is_empty() {
+        let fits = matches!(replication_factor, DEFAULT | 1);
+        require(fits, InvalidReplicationFactor, "The replication factor must be 1 or -1, since there is one broker.")?;
+        return Ok(Some(topic.num_partitions).filter(|&count| count != DEFAULT));
+    }
+    let has_no_counts = (topic.num_partitions, replication_factor) == (DEFAULT, DEFAULT);
+    require(
+        has_no_counts,
+        InvalidRequest,
+        "With assignments, the number of partitions and the replication factor must be -1.",
+    )?;
+    topic.assignments.iter().try_for_each(|assignment| check_replicas(cx, &assignment.broker_ids))?;
+    let count = topic.assignments.len() as i32;
+    let is_gapless = topic.assignments.iter().map(|assignment| assignment.partition_index).sorted().eq(0..count);
+    require(is_gapless, InvalidReplicaAssignment, "Partitions must be numbered from 0, each once and without gaps.")?;
+    Ok(Some(count))
+}
+
+fn settings(cx: &Context<'_>, overrides: &Overrides) -> Vec<CreatableTopicConfigs> {
+    let config = cx.namespace.config();
+    let settings = Scope::Topic.keys().sorted_by_key(|key| key.name).filter_map(|key| {
+        let (source, _, value) = config.layers.values(key, Some(overrides)).next()?;
+        let setting = CreatableTopicConfigs::default().with_name(key.name.into()).with_value(Some(text(value)));
+        Some(setting.with_config_source(source_id(source, Scope::Topic)))
+    });
+    settings.collect()
+}

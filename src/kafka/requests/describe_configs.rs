@@ -1,0 +1,110 @@
+//! DescribeConfigs v1-4, for topics, groups and the broker.
+
+use itertools::Itertools;
+use kafka_protocol::ResponseError::*;
+use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
+use kafka_protocol::messages::describe_configs_response::*;
+use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
+
+use super::checks::topic_to_describe;
+use crate::auth::{Operation, Resource};
+use crate::config::{Key, Kind, Scope, Source};
+use crate::kafka::context::{Context, text};
+use crate::kafka::failure::{ErrorFields, Failure, require};
+use crate::namespace::ConfigTarget;
+
+pub(super) const TOPIC: i8 = 2;
+pub(super) const BROKER: i8 = 4;
+pub(super) const GROUP: i8 = 32;
+
+pub fn handle(cx: &Context<'_>, request: DescribeConfigsRequest) -> DescribeConfigsResponse {
+    let results = request.resources.into_iter().map(|resource| {
+        let configs = describe(cx, &resource, request.include_synonyms);
+        let result = DescribeConfigsResult::default()
+            .with_resource_type(resource.resource_type)
+            .with_resource_name(resource.resource_name);
+        result
+            .with_error_code(configs.code())
+            .with_error_message(configs.message())
+            .with_configs(configs.unwrap_or_default())
+    });
+    DescribeConfigsResponse::default().with_results(results.collect())
+}
+
+fn describe(
+    cx: &Context<'_>,
+    resource: &DescribeConfigsResource,
+    with_synonyms: bool,
+) -> Result<Vec<DescribeConfigsResourceResult>, Failure> {
+    let target = target(cx, Operation::DescribeConfigs, resource.resource_type, &resource.resource_name)?;
+    let (scope, config) = (target.scope(), cx.namespace.config());
+    let own = match target {
+        ConfigTarget::Topic(name) => Some(topic_to_describe(cx, Operation::DescribeConfigs, name)?.overrides().clone()),
+        ConfigTarget::Group(group_id) => Some(cx.namespace.group_overrides(group_id)),
+        ConfigTarget::Node | ConfigTarget::Cluster => None,
+    };
+    let asked = resource.configuration_keys.as_deref().unwrap_or_default();
+    let is_asked = |key: &Key| asked.is_empty() || asked.iter().any(|name| name == key.name);
+    let described = scope.keys().filter(is_asked).sorted_by_key(|key| key.name).filter_map(|key| {
+        // The cluster as a whole has only the values that were set on it.
+        let is_shown = |(source, ..): &(Source, _, _)| target != ConfigTarget::Cluster || *source == Source::Cluster;
+        let values = config.layers.values(key, own.as_ref()).filter(is_shown).collect_vec();
+        let &(source, _, value) = values.first()?;
+        let synonyms = values.iter().filter(|_| with_synonyms).map(|&(source, name, value)| {
+            DescribeConfigsSynonym::default()
+                .with_name(name.into())
+                .with_value(Some(text(value)))
+                .with_source(source_id(source, scope))
+        });
+        let described =
+            DescribeConfigsResourceResult::default().with_name(key.name.into()).with_value(Some(text(value)));
+        let described = described.with_read_only(key.is_read_only).with_config_source(source_id(source, scope));
+        Some(described.with_synonyms(synonyms.collect()).with_config_type(type_id(key.kind)).with_documentation(None))
+    });
+    Ok(described.collect())
+}
+
+/// What a config request's resource names, if the client may do `operation` on it.
+pub(super) fn target<'a>(
+    cx: &Context<'_>,
+    operation: Operation,
+    resource_type: i8,
+    name: &'a str,
+) -> Result<ConfigTarget<'a>, Failure> {
+    let (resource, target) = match resource_type {
+        TOPIC => (Resource::Topic(name), ConfigTarget::Topic(name)),
+        GROUP => (Resource::Group(name), ConfigTarget::Group(name)),
+        BROKER => (Resource::Cluster, if name.is_empty() { ConfigTarget::Cluster } else { ConfigTarget::Node }),
+        _ => return Err(Failure::new(InvalidRequest, "Only topics, groups and brokers have settings.")),
+    };
+    cx.authorize(operation, resource)?;
+    require(target != ConfigTarget::Group(""), InvalidRequest, "A group must be named.")?;
+    require(
+        target != ConfigTarget::Node || name.parse() == Ok(*cx.node_id()),
+        InvalidRequest,
+        "This broker has another id.",
+    )?;
+    Ok(target)
+}
+
+pub(super) fn source_id(source: Source, scope: Scope) -> i8 {
+    match source {
+        Source::Own if scope == Scope::Group => 8,
+        Source::Own => 1,
+        Source::Node => 2,
+        Source::Cluster => 3,
+        Source::Start => 4,
+        Source::Default => 5,
+    }
+}
+
+fn type_id(kind: Kind) -> i8 {
+    match kind {
+        Kind::Bool => 1,
+        Kind::Text | Kind::OneOf(_) => 2,
+        Kind::Int(_) => 3,
+        Kind::Long(_) => 5,
+        Kind::Ratio => 6,
+        Kind::List(_) => 7,
+    }
+}

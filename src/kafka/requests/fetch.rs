@@ -1,0 +1,192 @@
+//! Fetch v4-18: sessions from v7, topic ids from v13. Only whole batches are returned, where Kafka may
+//! add the start of one more.
+
+use bytes::Bytes;
+use itertools::Itertools;
+use kafka_protocol::ResponseError::*;
+use kafka_protocol::messages::fetch_response::{AbortedTransaction, FetchableTopicResponse, PartitionData};
+use kafka_protocol::messages::{FetchRequest, FetchResponse, TopicName};
+use kafka_protocol::protocol::{Encodable, HeaderVersion};
+use uuid::Uuid;
+
+use super::checks::{check_leader_epoch, isolation};
+use crate::auth::Operation;
+use crate::clock::millis;
+use crate::kafka::connection::Close;
+use crate::kafka::context::{Context, text};
+use crate::kafka::failure::Failure;
+use crate::kafka::reply::{self, Reply, throttle_ms, unencodable};
+use crate::log::FileRange;
+use crate::namespace::{Batches, Fetch, Isolation, PartitionRead, SessionError, SessionPartition, TopicRef, Want};
+use crate::record::put_unsigned_varint;
+
+const OPEN_SESSION: i32 = 0;
+const NO_SESSION: i32 = -1;
+
+pub async fn handle(cx: &Context<'_>, request: FetchRequest) -> Result<Reply, Close> {
+    let (session_id, asked) = match resolve_session(cx, &request) {
+        Ok(resolved) => resolved,
+        Err(error) => {
+            return Reply::new(cx, &FetchResponse::default().with_error_code(Failure::from(error).error.code()));
+        }
+    };
+    let (wants, refusals) = check(cx, &asked);
+    let fetch = Fetch {
+        isolation: isolation(request.isolation_level),
+        min_bytes: request.min_bytes.max(0) as u64,
+        max_bytes: (request.max_bytes.max(0) as u64).min(cx.namespace.config().max_fetch_bytes as u64),
+        // The client has to act on an error, so it hears of one at once.
+        max_wait: millis(if wants.len() == asked.len() { request.max_wait_ms } else { 0 }),
+    };
+    let fetched = cx.namespace.fetch(&wants, fetch).await;
+
+    let mut reads = fetched.partitions.into_iter().map(|read| read.map_err(Failure::from));
+    let mut response =
+        FetchResponse::default().with_session_id(session_id).with_throttle_time_ms(throttle_ms(fetched.hold));
+    let (mut ranges, mut told) = (Vec::new(), Vec::<(SessionPartition, bool)>::new());
+    for (mut asked, refusal) in asked.into_iter().zip(refusals) {
+        let read = refusal.map_or_else(|| reads.next().expect("one read for each want"), Err);
+        let marks = read.as_ref().ok().map(|read| [read.start_offset, read.stable_offset, read.end_offset]);
+        let has_records = read.as_ref().is_ok_and(|read| read.batches.is_some());
+        if !has_records && marks.is_some() && marks == asked.marks {
+            continue;
+        }
+        if told.last().is_none_or(|(last, _)| last.topic != asked.topic) {
+            response.responses.push(match &asked.topic {
+                TopicRef::Name(name) => FetchableTopicResponse::default().with_topic(text(name)),
+                TopicRef::Id(id) => FetchableTopicResponse::default().with_topic_id(*id),
+            });
+        }
+        let (data, range) = partition_data(cx, read, fetch.isolation);
+        response
+            .responses
+            .last_mut()
+            .expect("pushed above")
+            .partitions
+            .push(data.with_partition_index(asked.partition));
+        ranges.push(range);
+        asked.marks = marks;
+        told.push((asked, has_records));
+    }
+    if session_id != 0 {
+        cx.namespace.fetch_sessions.answered(session_id, told);
+    }
+    Ok(Reply { hold: fetched.hold, ..encode(cx, &response, ranges)? })
+}
+
+/// The session's id, or 0 for none, and every partition that is to be read.
+fn resolve_session(cx: &Context<'_>, request: &FetchRequest) -> Result<(i32, Vec<SessionPartition>), SessionError> {
+    let (sessions, now, uses_ids) = (&cx.namespace.fetch_sessions, cx.arrived.instant, cx.version >= 13);
+    let topic_ref =
+        |name: &TopicName, id: Uuid| if uses_ids { TopicRef::Id(id) } else { TopicRef::Name(name.to_string()) };
+    let named = request.topics.iter().flat_map(|topic| {
+        topic.partitions.iter().map(|partition| SessionPartition {
+            topic: topic_ref(&topic.topic, topic.topic_id),
+            partition: partition.partition,
+            offset: partition.fetch_offset,
+            max_bytes: partition.partition_max_bytes,
+            leader_epoch: partition.current_leader_epoch,
+            marks: None,
+        })
+    });
+    let named: Vec<_> = named.collect();
+    if let OPEN_SESSION | NO_SESSION = request.session_epoch {
+        if request.session_id != 0 {
+            sessions.close(request.session_id);
+        }
+        let open = || sessions.open(now, cx.namespace.config().max_fetch_sessions, uses_ids, &named);
+        return Ok(((request.session_epoch == OPEN_SESSION).then(open).flatten().unwrap_or(0), named));
+    }
+    let forgotten = request.forgotten_topics_data.iter().flat_map(|topic| {
+        topic.partitions.iter().map(|&partition| (topic_ref(&topic.topic, topic.topic_id), partition))
+    });
+    let all =
+        sessions.resume(now, (request.session_id, request.session_epoch), uses_ids, named, forgotten.collect())?;
+    Ok((request.session_id, all))
+}
+
+/// The partitions that may be read, and for each of `asked` why it may not.
+fn check(cx: &Context<'_>, asked: &[SessionPartition]) -> (Vec<Want>, Vec<Option<Failure>>) {
+    let (mut wants, mut refusals) = (Vec::with_capacity(asked.len()), Vec::with_capacity(asked.len()));
+    for of_one_topic in asked.chunk_by(|a, b| a.topic == b.topic) {
+        let topic = match &of_one_topic[0].topic {
+            TopicRef::Name(name) => cx.topic(Operation::Read, name),
+            TopicRef::Id(id) => cx.topic_by_id(Operation::Read, *id),
+        };
+        for &SessionPartition { partition, offset, max_bytes, leader_epoch, .. } in of_one_topic {
+            let want = check_leader_epoch(&topic, partition, leader_epoch).map(|topic| Want {
+                topic: topic.clone(),
+                partition,
+                offset,
+                max_bytes: max_bytes.max(0) as u64,
+            });
+            refusals.push(want.map(|want| wants.push(want)).err());
+        }
+    }
+    (wants, refusals)
+}
+
+/// A partition's answer, and its records if they are not in it.
+fn partition_data(
+    cx: &Context<'_>,
+    read: Result<PartitionRead, Failure>,
+    isolation: Isolation,
+) -> (PartitionData, Option<FileRange>) {
+    let data = PartitionData::default().with_high_watermark(-1).with_aborted_transactions(None);
+    let read = match read.map_err(|failure| failure.downgrade(cx.version < 6, KafkaStorageError, NotLeaderOrFollower)) {
+        Ok(read) => read,
+        Err(failure) => return (data.with_error_code(failure.error.code()), None),
+    };
+    let aborted = read.aborted.iter().map(|aborted| {
+        AbortedTransaction::default()
+            .with_producer_id(aborted.producer_id.into())
+            .with_first_offset(aborted.first_offset)
+    });
+    let (records, range) = match read.batches {
+        Some(Batches::Copied(bytes)) => (bytes, None),
+        Some(Batches::InFile(range)) => (Bytes::new(), Some(range)),
+        None => (Bytes::new(), None),
+    };
+    let data = data
+        .with_high_watermark(read.end_offset)
+        .with_last_stable_offset(read.stable_offset)
+        .with_log_start_offset(read.start_offset)
+        .with_aborted_transactions((isolation == Isolation::Committed).then(|| aborted.collect()));
+    (data.with_records(Some(records)), range)
+}
+
+/// Encodes the response, and gives each partition that has a range that range's length in place of
+/// its empty records. Records are a partition's last field, so sizes alone tell where they are.
+fn encode(cx: &Context<'_>, response: &FetchResponse, mut ranges: Vec<Option<FileRange>>) -> Result<Reply, Close> {
+    let encoded = reply::encode(cx, response, cx.version)?;
+    if ranges.iter().all(Option::is_none) {
+        return Reply::from_parts(encoded, Vec::new());
+    }
+    let is_flexible = FetchResponse::header_version(cx.version) > 0;
+    // In flexible versions every structure ends with a count of its tagged fields, here 0.
+    let (tags, empty_length) = if is_flexible { (1, 1) } else { (0, 4) };
+    let (mut lengths_at, mut topic_end) = (Vec::new(), encoded.len() - tags);
+    for topic in response.responses.iter().rev() {
+        let mut partition_end = topic_end - tags;
+        for partition in topic.partitions.iter().rev() {
+            lengths_at.extend(ranges.pop().flatten().map(|range| (partition_end - tags - empty_length, range)));
+            partition_end -= partition.compute_size(cx.version).map_err(unencodable)?;
+        }
+        topic_end -= topic.compute_size(cx.version).map_err(unencodable)?;
+    }
+
+    let (mut frame, mut copied) = (Vec::with_capacity(encoded.len() + 4 * lengths_at.len()), 0);
+    let splice = |(at, range): (usize, FileRange)| {
+        frame.extend_from_slice(&encoded[copied..at]);
+        if is_flexible {
+            put_unsigned_varint(&mut frame, range.size() as u64 + 1);
+        } else {
+            frame.extend_from_slice(&(range.size() as i32).to_be_bytes());
+        }
+        copied = at + empty_length;
+        (frame.len(), range)
+    };
+    let ranges = lengths_at.into_iter().rev().map(splice).collect_vec();
+    frame.extend_from_slice(&encoded[copied..]);
+    Reply::from_parts(frame, ranges)
+}

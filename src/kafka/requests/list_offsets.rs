@@ -1,0 +1,53 @@
+//! ListOffsets v1-11. Later versions each add a special timestamp, most of them for tiered storage.
+
+use itertools::Itertools;
+use kafka_protocol::ResponseError::*;
+use kafka_protocol::messages::list_offsets_request::ListOffsetsPartition;
+use kafka_protocol::messages::list_offsets_response::{ListOffsetsPartitionResponse, ListOffsetsTopicResponse};
+use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
+
+use super::checks::{check_leader_epoch, isolation, repeated};
+use crate::auth::Operation;
+use crate::kafka::context::Context;
+use crate::kafka::failure::{ErrorFields, Failure, require};
+use crate::namespace::Seek;
+use crate::record::Header;
+
+pub fn handle(cx: &Context<'_>, request: ListOffsetsRequest) -> ListOffsetsResponse {
+    let asked = request
+        .topics
+        .iter()
+        .flat_map(|topic| topic.partitions.iter().map(|asked| (&topic.name, asked.partition_index)));
+    let repeated = repeated(asked);
+    let topics = request.topics.iter().map(|asked| {
+        let topic = cx.topic(Operation::Describe, &asked.name);
+        let find = |partition: &ListOffsetsPartition| {
+            let index = partition.partition_index;
+            require(!repeated.contains(&(&asked.name, index)), InvalidRequest, "The partition is named twice.")?;
+            let topic = check_leader_epoch(&topic, index, partition.current_leader_epoch)?;
+            let Some(seek) = seek(partition.timestamp, cx.version)? else { return Ok(None) };
+            Ok(cx.namespace.seek(topic, index, seek, isolation(request.isolation_level))?)
+        };
+        let partitions = asked.partitions.iter().map(|partition| {
+            let found = find(partition);
+            let answer = ListOffsetsPartitionResponse::default().with_partition_index(partition.partition_index);
+            let Ok(Some(found)) = found else { return answer.with_error_code(found.code()) };
+            let leader_epoch = if cx.version >= 4 { Header::LEADER_EPOCH } else { -1 };
+            answer.with_offset(found.offset).with_timestamp(found.timestamp).with_leader_epoch(leader_epoch)
+        });
+        ListOffsetsTopicResponse::default().with_name(asked.name.clone()).with_partitions(partitions.collect_vec())
+    });
+    ListOffsetsResponse::default().with_topics(topics.collect())
+}
+
+/// `None` asks about remote storage, where there is nothing.
+fn seek(timestamp: i64, version: i16) -> Result<Option<Seek>, Failure> {
+    match (timestamp, version) {
+        (0.., _) => Ok(Some(Seek::Time(timestamp))),
+        (-1, _) => Ok(Some(Seek::End)),
+        (-2, _) | (-4, 8..) => Ok(Some(Seek::Start)),
+        (-3, 7..) => Ok(Some(Seek::MaxTime)),
+        (-5, 9..) | (-6, 11..) => Ok(None),
+        _ => Err(UnsupportedVersion.into()),
+    }
+}

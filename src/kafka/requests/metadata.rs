@@ -1,0 +1,76 @@
+//! Metadata v0-13: creation on request from v4, look-up by topic id from v12. A topic that is created
+//! here is in the same answer, where Kafka has the client ask again.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use kafka_protocol::ResponseError::*;
+use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
+use kafka_protocol::messages::metadata_response::{
+    MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
+};
+use kafka_protocol::messages::{MetadataRequest, MetadataResponse};
+
+use super::checks::{authorize_creation, cluster_operations, topic_to_describe, visible_topics};
+use crate::auth::{Operation, Resource};
+use crate::kafka::context::{Context, Node, text};
+use crate::kafka::failure::{ErrorFields, Failure, require};
+use crate::namespace::{NewTopic, Topic, TopicError};
+use crate::record::Header;
+
+pub fn handle(cx: &Context<'_>, request: MetadataRequest) -> MetadataResponse {
+    let Node { id, host, port } = cx.node();
+    let describe = |topic: &Topic| {
+        let partition = |index| {
+            let partition = MetadataResponsePartition::default().with_partition_index(index).with_leader_id(id);
+            partition.with_leader_epoch(Header::LEADER_EPOCH).with_replica_nodes(vec![id]).with_isr_nodes(vec![id])
+        };
+        let operations =
+            cx.authorized_operations(request.include_topic_authorized_operations, Resource::Topic(topic.name()));
+        MetadataResponseTopic::default()
+            .with_name(Some(text(topic.name())))
+            .with_topic_id(topic.id)
+            .with_is_internal(topic.is_internal)
+            .with_partitions((0..topic.partition_count()).map(partition).collect())
+            .with_topic_authorized_operations(operations)
+    };
+    let answer = |asked: &MetadataRequestTopic| match find(cx, asked, request.allow_auto_topic_creation) {
+        Ok(topic) => describe(&topic),
+        failed => {
+            // Only from v12 can an answer be without a name.
+            let name = if cx.version >= 12 { asked.name.clone() } else { Some(asked.name.clone().unwrap_or_default()) };
+            MetadataResponseTopic::default()
+                .with_name(name)
+                .with_topic_id(asked.topic_id)
+                .with_error_code(failed.code())
+        }
+    };
+    // v0 has no null, so there the empty list means all.
+    let topics = match request.topics.as_ref().filter(|asked| cx.version > 0 || !asked.is_empty()) {
+        Some(asked) => asked.iter().unique_by(|asked| (&asked.name, asked.topic_id)).map(answer).collect(),
+        None => visible_topics(cx).map(|topic| describe(&topic)).collect(),
+    };
+    MetadataResponse::default()
+        .with_brokers(vec![MetadataResponseBroker::default().with_node_id(id).with_host(host).with_port(port)])
+        .with_cluster_id(Some(text(&cx.namespace.cluster_id)))
+        .with_controller_id(id)
+        .with_topics(topics)
+        .with_cluster_authorized_operations(cluster_operations(cx, request.include_cluster_authorized_operations))
+}
+
+fn find(cx: &Context<'_>, asked: &MetadataRequestTopic, may_create: bool) -> Result<Arc<Topic>, Failure> {
+    let Some(name) = asked.name.as_ref().filter(|_| asked.topic_id.is_nil()) else {
+        require(cx.version >= 12, InvalidRequest, "Topic ids need v12.")?;
+        return cx.topic_by_id(Operation::Describe, asked.topic_id);
+    };
+    let found = topic_to_describe(cx, Operation::Describe, name);
+    let is_missing = found.code() == UnknownTopicOrPartition.code();
+    if !(is_missing && may_create && cx.namespace.config().auto_create_topics) {
+        return found;
+    }
+    authorize_creation(cx, name)?;
+    match cx.namespace.create_topic(NewTopic { name, ..NewTopic::default() }) {
+        Err(TopicError::Exists(_)) => topic_to_describe(cx, Operation::Describe, name),
+        created => Ok(created?),
+    }
+}

@@ -1,0 +1,41 @@
+//! OffsetDelete v0.
+
+use kafka_protocol::messages::offset_delete_response::{OffsetDeleteResponsePartition, OffsetDeleteResponseTopic};
+use kafka_protocol::messages::{OffsetDeleteRequest, OffsetDeleteResponse};
+
+use super::checks::partition_of;
+use crate::auth::{Operation, Resource};
+use crate::group::GroupError;
+use crate::kafka::context::Context;
+use crate::kafka::failure::{ErrorFields, Failure};
+
+pub fn handle(cx: &Context<'_>, request: OffsetDeleteRequest) -> OffsetDeleteResponse {
+    let topics = delete(cx, &request);
+    OffsetDeleteResponse::default().with_error_code(topics.code()).with_topics(topics.unwrap_or_default())
+}
+
+fn delete(cx: &Context<'_>, request: &OffsetDeleteRequest) -> Result<Vec<OffsetDeleteResponseTopic>, Failure> {
+    cx.authorize(Operation::Delete, Resource::Group(&request.group_id))?;
+    if request.group_id.is_empty() {
+        return Err(GroupError::InvalidGroupId.into());
+    }
+    let (mut topics, mut valid) = (Vec::new(), Vec::new());
+    for asked in &request.topics {
+        let topic = cx.topic(Operation::Read, &asked.name);
+        let partitions = asked.partitions.iter().map(|partition| {
+            let index = partition.partition_index;
+            let found = partition_of(&topic, index).map(|_| valid.push((asked.name.as_str(), index)));
+            OffsetDeleteResponsePartition::default().with_partition_index(index).with_error_code(found.code())
+        });
+        topics.push(
+            OffsetDeleteResponseTopic::default().with_name(asked.name.clone()).with_partitions(partitions.collect()),
+        );
+    }
+    let results = cx.namespace.with_group(&request.group_id, |group, at| group.delete_offsets(at, &valid))?;
+    let undecided =
+        topics.iter_mut().flat_map(|topic| &mut topic.partitions).filter(|partition| partition.error_code == 0);
+    for (partition, result) in undecided.zip(results) {
+        partition.error_code = result.map_err(Failure::from).code();
+    }
+    Ok(topics)
+}

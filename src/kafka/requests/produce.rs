@@ -1,0 +1,160 @@
+//! Produce v3-13: zstd from v7, errors by record from v8, implicit adding to a transaction from v12,
+//! topic ids from v13.
+//!
+//! Requests that arrived together are each checked and charged in turn, and then stored together.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use kafka_protocol::ResponseError::*;
+use kafka_protocol::messages::produce_request::PartitionProduceData;
+use kafka_protocol::messages::produce_response::{
+    BatchIndexAndErrorMessage, PartitionProduceResponse, TopicProduceResponse,
+};
+use kafka_protocol::messages::{ProduceRequest, ProduceResponse, TransactionalId};
+
+use crate::auth::{Operation, Resource};
+use crate::capacity::{Direction, Load, MIN_PATIENCE};
+use crate::clock::millis;
+use crate::kafka::connection::Close;
+use crate::kafka::context::Context;
+use crate::kafka::failure::{Failure, require};
+use crate::kafka::reply::{Reply, throttle_ms};
+use crate::namespace::{Hold, InTransaction, Topic, Write, WriteError, Written};
+use crate::record::{BatchError, Codec};
+use crate::txn::Flow;
+
+/// A request that has been checked and charged.
+struct Admitted<'a> {
+    cx: &'a Context<'a>,
+    transactional_id: Option<TransactionalId>,
+    wants_answer: bool,
+    /// Complete but for the partitions in `writes`.
+    response: ProduceResponse,
+    /// Each with its topic's and its own position in the response.
+    writes: Vec<((usize, usize), Write)>,
+    hold: Option<Hold>,
+}
+
+/// One reply for each request, up to the first that is malformed.
+pub fn handle_all(requests: &[(Context<'_>, Bytes)]) -> Vec<Result<Reply, Close>> {
+    let (mut admitted, mut malformed) = (Vec::with_capacity(requests.len()), None);
+    for (cx, body) in requests {
+        match cx.decode(body.clone()) {
+            Ok(request) => admitted.push(admit(cx, request)),
+            Err(close) => {
+                malformed = Some(Err(close));
+                break;
+            }
+        }
+    }
+    admitted.chunk_by_mut(|a, b| a.transaction() == b.transaction()).for_each(store);
+    admitted.into_iter().map(Admitted::reply).chain(malformed).collect()
+}
+
+fn admit<'a>(cx: &'a Context<'a>, request: ProduceRequest) -> Admitted<'a> {
+    let allowed =
+        require((-1..=1).contains(&request.acks), InvalidRequiredAcks, "acks must be -1, 0 or 1.").and_then(|()| {
+            request
+                .transactional_id
+                .as_ref()
+                .map_or(Ok(()), |id| cx.authorize(Operation::Write, Resource::TransactionalId(id)))
+        });
+    let (mut response, mut writes, mut load) = (ProduceResponse::default(), Vec::new(), Load::default());
+    for data in request.topic_data {
+        let topic = allowed.clone().and_then(|()| cx.topic_either(Operation::Write, &data.name, data.topic_id, 13));
+        let mut partitions = Vec::with_capacity(data.partition_data.len());
+        for partition in data.partition_data {
+            let mut answer = PartitionProduceResponse::default().with_index(partition.index);
+            if let Some(write) = check(cx, &topic, partition, &mut answer) {
+                load += write.load();
+                writes.push(((response.responses.len(), partitions.len()), write));
+            }
+            partitions.push(answer);
+        }
+        let answer = TopicProduceResponse::default().with_name(data.name).with_topic_id(data.topic_id);
+        response.responses.push(answer.with_partition_responses(partitions));
+    }
+    let wants_answer = request.acks != 0;
+    let patience = if wants_answer { millis(request.timeout_ms).max(MIN_PATIENCE) } else { Duration::MAX };
+    let hold = cx.namespace.admit(Direction::Ingress, load, patience).unwrap_or_else(|limit| {
+        for ((topic, partition), _) in writes.drain(..) {
+            fail(cx, &mut response.responses[topic].partition_responses[partition], limit.into());
+        }
+        None
+    });
+    Admitted { cx, transactional_id: request.transactional_id, wants_answer, response, writes, hold }
+}
+
+/// Either accepts a partition's batch or says in `answer` why not.
+fn check(
+    cx: &Context<'_>,
+    topic: &Result<Arc<Topic>, Failure>,
+    data: PartitionProduceData,
+    answer: &mut PartitionProduceResponse,
+) -> Option<Write> {
+    let checked =
+        topic.as_ref().map(|topic| Write::check(topic, data.index, data.records.unwrap_or_default(), cx.arrived));
+    let failure = match checked {
+        Ok(Ok(write)) if write.header().codec == Codec::Zstd && cx.version < 7 => UnsupportedCompressionType.into(),
+        Ok(Ok(write)) => return Some(write),
+        Ok(Err(error)) => {
+            if let WriteError::Batch(BatchError::Records(bad)) = &error {
+                answer.record_errors.extend(bad.iter().map(|bad| {
+                    let message = Some(bad.fault.to_string().into());
+                    BatchIndexAndErrorMessage::default()
+                        .with_batch_index(bad.index)
+                        .with_batch_index_error_message(message)
+                }));
+            }
+            error.into()
+        }
+        Err(failure) => failure.clone(),
+    };
+    fail(cx, answer, failure);
+    None
+}
+
+fn store(requests: &mut [Admitted<'_>]) {
+    let writes: Vec<_> = requests.iter().flat_map(|request| &request.writes).map(|(_, write)| write).collect();
+    let cx = requests[0].cx;
+    let mut results = cx.namespace.append(&writes, requests[0].transaction(), cx.arrived).into_iter();
+    for Admitted { cx, response, writes, .. } in requests {
+        for (((topic, partition), _), result) in writes.iter().zip(&mut results) {
+            let answer = &mut response.responses[*topic].partition_responses[*partition];
+            match result {
+                Ok(Written { base_offset, append_time_ms, start_offset }) => {
+                    (answer.base_offset, answer.log_start_offset) = (base_offset, start_offset);
+                    answer.log_append_time_ms = append_time_ms.unwrap_or(-1);
+                }
+                Err(error) => fail(cx, answer, error.into()),
+            }
+        }
+    }
+}
+
+fn fail(cx: &Context<'_>, answer: &mut PartitionProduceResponse, failure: Failure) {
+    let failure = failure.downgrade(cx.version < 11, TransactionAbortable, InvalidTxnState);
+    let Failure { error, message } = failure.downgrade(cx.version < 4, KafkaStorageError, NotLeaderOrFollower);
+    (answer.error_code, answer.error_message, answer.base_offset) = (error.code(), message, -1);
+}
+
+impl Admitted<'_> {
+    fn transaction(&self) -> Option<InTransaction<'_>> {
+        let flow = if self.cx.version >= 12 { Flow::EpochPerTransaction } else { Flow::Classic };
+        self.transactional_id.as_ref().map(|id| InTransaction { id, flow })
+    }
+
+    fn reply(self) -> Result<Reply, Close> {
+        let Self { cx, response, hold, .. } = self;
+        if self.wants_answer {
+            return Ok(Reply { hold, ..Reply::new(cx, &response.with_throttle_time_ms(throttle_ms(hold)))? });
+        }
+        let mut partitions = response.responses.iter().flat_map(|topic| &topic.partition_responses);
+        match partitions.find(|partition| partition.error_code != 0) {
+            Some(failed) => Err(Close::UnacknowledgedFailure(format!("error code {}", failed.error_code))),
+            None => Ok(Reply { hold, ..Reply::default() }),
+        }
+    }
+}

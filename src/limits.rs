@@ -1,0 +1,40 @@
+//! The bounds that are Penstock's own. Those that Kafka lets users set are in `config`.
+
+use std::time::Duration;
+
+const KIB: usize = 1 << 10;
+const MIB: usize = 1 << 20;
+
+/// The most that one batch may decompress to. A larger one gets `MESSAGE_TOO_LARGE`.
+pub const DECOMPRESSED_BATCH_BYTES: usize = 64 * MIB;
+
+/// Partitions in one namespace. A request for more gets `POLICY_VIOLATION`.
+pub const PARTITIONS: usize = 200_000;
+
+/// How much a connection reads ahead of the request that it is working on.
+pub const READ_AHEAD_BYTES: usize = 256 * KIB;
+
+/// Unsent bytes at which a connection stops taking requests, until its client reads.
+pub const UNSENT_BYTES: usize = MIB;
+
+/// Unsent or held responses at which a connection stops taking requests.
+pub const UNSENT_RESPONSES: usize = 4096;
+
+/// Partitions that one Fetch response sends straight from their files. Each holds a file open, so
+/// the others are copied.
+pub const FILE_RANGES_PER_FETCH: usize = 64;
+
+/// Log files held open at once, if the process may open twice as many. Others are reopened on demand.
+pub const OPEN_FILES: usize = 8192;
+
+/// Memory for the keys of one round of compaction. A log with more keys takes several rounds.
+pub const COMPACTION_KEY_BYTES: usize = 32 * MIB;
+
+/// How long an acknowledged write may wait in the page cache before it is flushed to the disk.
+pub const FLUSH_INTERVAL: Duration = Duration::from_secs(5);
+
+/// The longest single step of a namespace's clock; it keeps all arithmetic on time far from overflow.
+pub const CLOCK_STEP: Duration = Duration::from_secs(10 * 366 * 24 * 3600);
+
+/// The longest regular expression that a client may send. A longer one gets `INVALID_REGULAR_EXPRESSION`.
+pub const PATTERN_BYTES: usize = 32 * KIB;

@@ -1,0 +1,101 @@
+//! The directory that holds everything: marked with its format, and locked by the process that uses it.
+
+use std::fs::{self, File, OpenOptions, TryLockError};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+use super::files::sync_dir;
+
+const FORMAT_FILE: &str = "penstock.format";
+const FORMAT: &str = "1";
+const EPHEMERAL_PREFIX: &str = "penstock-ephemeral-";
+
+#[derive(Debug, thiserror::Error)]
+pub enum DataDirError {
+    #[error("the data directory {} is in use by another Penstock; stop that one, or use --data-dir or --ephemeral", .0.display())]
+    InUse(PathBuf),
+    #[error("{} is not empty and is not a Penstock data directory; give --data-dir a new or empty one", .0.display())]
+    Foreign(PathBuf),
+    #[error("{} has data format {found:?} and this version reads format {FORMAT}; use a newer Penstock or another --data-dir", .path.display())]
+    Format { path: PathBuf, found: String },
+    #[error("cannot use the data directory {}: {cause}; choose another with --data-dir", .path.display())]
+    Io { path: PathBuf, cause: io::Error },
+}
+
+pub struct DataDir {
+    path: PathBuf,
+    locked: File,
+    /// Declared last, so that the lock is closed before the directory is deleted.
+    temporary: Option<TempDir>,
+}
+
+impl DataDir {
+    pub fn open(path: &Path) -> Result<Self, DataDirError> {
+        let io_error = |cause| DataDirError::Io { path: path.to_owned(), cause };
+        fs::create_dir_all(path).map_err(io_error)?;
+        let format_file = path.join(FORMAT_FILE);
+        // A new volume or a file browser leaves these in a directory that its owner thinks empty.
+        let is_content = |entry: fs::DirEntry| {
+            entry.file_name().to_str().is_none_or(|name| name != "lost+found" && !name.starts_with('.'))
+        };
+        if !format_file.exists() && fs::read_dir(path).map_err(io_error)?.flatten().any(is_content) {
+            return Err(DataDirError::Foreign(path.to_owned()));
+        }
+        let mut locked = OpenOptions::new().read(true).append(true).create(true).open(format_file).map_err(io_error)?;
+        locked.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => DataDirError::InUse(path.to_owned()),
+            TryLockError::Error(cause) => io_error(cause),
+        })?;
+        let mut found = String::new();
+        locked.read_to_string(&mut found).map_err(io_error)?;
+        match found.trim() {
+            "" => locked.write_all(format!("{FORMAT}\n").as_bytes()).map_err(io_error)?,
+            FORMAT => {}
+            other => return Err(DataDirError::Format { path: path.to_owned(), found: other.to_owned() }),
+        }
+        Ok(Self { path: path.to_owned(), locked, temporary: None })
+    }
+
+    /// A directory that is deleted when it is dropped.
+    pub fn ephemeral() -> Result<Self, DataDirError> {
+        let mut builder = tempfile::Builder::new();
+        #[cfg(unix)]
+        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        let temporary = builder
+            .prefix(EPHEMERAL_PREFIX)
+            .tempdir()
+            .map_err(|cause| DataDirError::Io { path: std::env::temp_dir(), cause })?;
+        let dir = Self::open(temporary.path())?;
+        Ok(Self { temporary: Some(temporary), ..dir })
+    }
+
+    /// Deletes the ephemeral directories of processes that were killed.
+    pub fn clear_abandoned() {
+        for entry in fs::read_dir(std::env::temp_dir()).into_iter().flatten().flatten() {
+            // The format is written under the lock, so a directory that is being set up has none yet.
+            let is_abandoned =
+                |file: File| file.metadata().is_ok_and(|format| format.len() > 0) && file.try_lock().is_ok();
+            let is_ours = entry.file_name().to_string_lossy().starts_with(EPHEMERAL_PREFIX);
+            if is_ours && File::open(entry.path().join(FORMAT_FILE)).is_ok_and(is_abandoned) {
+                let _ = fs::remove_dir_all(entry.path());
+            }
+        }
+    }
+
+    pub fn is_ephemeral(&self) -> bool {
+        self.temporary.is_some()
+    }
+
+    /// Where the logs of a namespace are.
+    pub fn logs_of(&self, namespace: &str) -> PathBuf {
+        self.path.join("namespaces").join(namespace).join("logs")
+    }
+
+    /// Flushes the format and the directories that lead to a namespace's logs, which the start did not wait for.
+    pub fn sync_path_to(&self, namespace: &str) -> io::Result<()> {
+        self.locked.sync_all()?;
+        self.logs_of(namespace).ancestors().take_while(|dir| dir.starts_with(&self.path)).try_for_each(sync_dir)
+    }
+}

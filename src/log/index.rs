@@ -1,0 +1,187 @@
+//! A segment's index: one entry for each batch, six big-endian 64-bit numbers in the order of [`Entry`].
+//!
+//! Every field rises from entry to entry, so one search serves offsets, sizes and both kinds of time,
+//! and the weight of any range of batches is a subtraction.
+//!
+//! Entries are written out only when the arrival time changes. So a busy log pays for one write a
+//! millisecond, and yet after a kill every batch without an entry is known to have arrived in the
+//! same millisecond as the last that has one.
+
+use std::io;
+use std::sync::Arc;
+
+use bytes::{Buf, BufMut};
+
+use super::files::LazyFile;
+use crate::record::Header;
+
+pub(super) const ENTRY_BYTES: u64 = 48;
+/// One page's worth.
+const ENTRIES_PER_READ: u64 = 4096 / ENTRY_BYTES;
+/// Written entries that stay in memory, so that readers at the end of the log need no system call.
+const KEPT_ENTRIES: usize = 16;
+const MAX_UNWRITTEN_ENTRIES: u64 = 256;
+
+/// A segment as of the end of one of its batches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Entry {
+    pub next_offset: i64,
+    pub position: u64,
+    /// Markers are not counted here, nor in `payload_bytes`.
+    pub events: u64,
+    pub payload_bytes: u64,
+    pub max_timestamp: i64,
+    pub arrival_ms: i64,
+}
+
+impl Entry {
+    /// A segment before its first batch.
+    pub fn origin(base_offset: i64) -> Self {
+        Self { next_offset: base_offset, position: 0, events: 0, payload_bytes: 0, max_timestamp: -1, arrival_ms: 0 }
+    }
+
+    pub fn followed_by(&self, header: &Header, payload_bytes: u64, arrival_ms: i64) -> Self {
+        let (events, payload_bytes) = if header.is_control { (0, 0) } else { (header.count as u64, payload_bytes) };
+        Self {
+            next_offset: header.next_offset(),
+            position: self.position + header.size as u64,
+            events: self.events + events,
+            payload_bytes: self.payload_bytes + payload_bytes,
+            max_timestamp: self.max_timestamp.max(header.max_timestamp),
+            arrival_ms: self.arrival_ms.max(arrival_ms),
+        }
+    }
+
+    /// The time by which Kafka judges a segment's age: the records' own, if they have one.
+    pub fn time(&self) -> i64 {
+        if self.max_timestamp >= 0 { self.max_timestamp } else { self.arrival_ms }
+    }
+
+    fn decode(mut bytes: &[u8]) -> Self {
+        Self {
+            next_offset: bytes.get_i64(),
+            position: bytes.get_u64(),
+            events: bytes.get_u64(),
+            payload_bytes: bytes.get_u64(),
+            max_timestamp: bytes.get_i64(),
+            arrival_ms: bytes.get_i64(),
+        }
+    }
+
+    fn encode(&self, out: &mut Vec<u8>) {
+        out.put_i64(self.next_offset);
+        out.put_u64(self.position);
+        out.put_u64(self.events);
+        out.put_u64(self.payload_bytes);
+        out.put_i64(self.max_timestamp);
+        out.put_i64(self.arrival_ms);
+    }
+}
+
+/// The place between two batches.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Boundary {
+    /// How many batches come before it.
+    pub ordinal: u64,
+    pub entry: Entry,
+}
+
+#[derive(Clone)]
+pub(super) struct Index {
+    pub file: Arc<LazyFile>,
+    origin: Entry,
+    len: u64,
+    written: u64,
+    /// The last entries: all that are unwritten, and never none unless the index is empty.
+    tail: Vec<Entry>,
+}
+
+impl Index {
+    /// An index of the first `len` entries in `file`.
+    pub fn load(file: Arc<LazyFile>, base_offset: i64, len: u64) -> io::Result<Self> {
+        let mut index = Self { file, origin: Entry::origin(base_offset), len, written: len, tail: Vec::new() };
+        if len > 0 {
+            index.tail = index.read(len - 1, len)?;
+        }
+        Ok(index)
+    }
+
+    pub fn start(&self) -> Boundary {
+        Boundary { ordinal: 0, entry: self.origin }
+    }
+
+    pub fn end(&self) -> Boundary {
+        Boundary { ordinal: self.len, entry: *self.last() }
+    }
+
+    pub fn last(&self) -> &Entry {
+        self.tail.last().unwrap_or(&self.origin)
+    }
+
+    pub fn extend(&mut self, entries: &[Entry]) {
+        let arrival_ms = self.last().arrival_ms;
+        self.tail.extend_from_slice(entries);
+        self.len += entries.len() as u64;
+        if self.last().arrival_ms != arrival_ms || self.len - self.written > MAX_UNWRITTEN_ENTRIES {
+            // The batches are safe without their entries. These stay in memory, and the next flush reports the error.
+            let _ = self.write_out();
+        }
+    }
+
+    pub fn write_out(&mut self) -> io::Result<()> {
+        let unwritten = &self.tail[self.tail.len() - (self.len - self.written) as usize..];
+        if !unwritten.is_empty() {
+            let mut bytes = Vec::with_capacity(unwritten.len() * ENTRY_BYTES as usize);
+            unwritten.iter().for_each(|entry| entry.encode(&mut bytes));
+            self.file.append(self.written * ENTRY_BYTES, &bytes)?;
+            self.written = self.len;
+            self.tail.drain(..self.tail.len().saturating_sub(KEPT_ENTRIES));
+        }
+        Ok(())
+    }
+
+    /// Gives back the memory that a burst of writes took.
+    pub fn shrink(&mut self) {
+        self.tail.shrink_to_fit();
+    }
+
+    /// The boundary before the first batch after `from` whose entry `is_past`, or else the end.
+    /// The entries around `guess` are tried first.
+    pub fn search(&self, from: Boundary, guess: u64, is_past: impl Fn(&Entry) -> bool) -> io::Result<Boundary> {
+        // The answer is neither below `low` nor above `high`.
+        let (mut low, mut high) = (from, self.len);
+        let mut narrow = |first: u64, entries: &[Entry]| {
+            let before = entries.partition_point(|entry| !is_past(entry));
+            let ordinal = first + before as u64;
+            if before > 0 && ordinal > low.ordinal {
+                low = Boundary { ordinal, entry: entries[before - 1] };
+            }
+            if before < entries.len() {
+                high = high.min(ordinal.max(low.ordinal));
+            }
+            (low, high)
+        };
+        let (mut low, mut high) = narrow(self.len - self.tail.len() as u64, &self.tail);
+        let mut first = guess.saturating_sub(1);
+        while low.ordinal < high {
+            first = first.min(high.saturating_sub(ENTRIES_PER_READ)).max(low.ordinal);
+            (low, high) = narrow(first, &self.read(first, high.min(first + ENTRIES_PER_READ))?);
+            first = low.ordinal.midpoint(high).saturating_sub(ENTRIES_PER_READ / 2);
+        }
+        Ok(low)
+    }
+
+    /// The entries of the batches from the `first`-th on.
+    pub fn entries(&self, first: u64) -> impl Iterator<Item = io::Result<Entry>> + use<> {
+        let (index, in_file) = (self.clone(), self.len - self.tail.len() as u64);
+        let tail = self.tail.clone().into_iter().skip(first.saturating_sub(in_file) as usize);
+        let pages = (first..in_file).step_by(ENTRIES_PER_READ as usize);
+        let pages = pages.map(move |first| index.read(first, in_file.min(first + ENTRIES_PER_READ)));
+        itertools::Itertools::flatten_ok(pages).chain(tail.map(Ok))
+    }
+
+    fn read(&self, first: u64, until: u64) -> io::Result<Vec<Entry>> {
+        let bytes = self.file.range(first * ENTRY_BYTES, until * ENTRY_BYTES)?.to_vec()?;
+        Ok(bytes.chunks_exact(ENTRY_BYTES as usize).map(Entry::decode).collect())
+    }
+}

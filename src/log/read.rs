@@ -1,0 +1,96 @@
+//! Reading: ranges of whole batches for consumers, searches by time, and replay.
+
+use std::io;
+
+use super::index::Entry;
+use super::{FileRange, Log};
+use crate::capacity::Load;
+use crate::record::{Batch, Records};
+
+#[derive(Clone, Copy, Debug)]
+pub struct ReadLimit {
+    /// No batch reaches past this offset.
+    pub until: i64,
+    pub bytes: u64,
+    pub load: Load,
+    /// The first batch is returned however large it is, so that the reader can make progress.
+    pub at_least_one: bool,
+}
+
+/// Consecutive batches of one segment.
+#[derive(Clone, Debug)]
+pub struct Slice {
+    pub range: FileRange,
+    pub next_offset: i64,
+    pub load: Load,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Found {
+    pub offset: i64,
+    pub timestamp: i64,
+}
+
+impl Log {
+    /// The batch that holds `offset` and as many of the next as the limit allows.
+    pub fn read(&self, offset: i64, limit: ReadLimit) -> io::Result<Option<Slice>> {
+        let segment = self.segments_from(offset).iter().find(|segment| segment.size() > 0);
+        let Some(segment) = segment.filter(|_| offset < limit.until) else { return Ok(None) };
+        let start = segment.seek(offset)?;
+        let load_until = |end: &Entry| Load {
+            events: end.events - start.entry.events,
+            bytes: end.payload_bytes - start.entry.payload_bytes,
+        };
+        let is_too_much = |end: &Entry| {
+            end.next_offset > limit.until
+                || end.position - start.entry.position > limit.bytes
+                || !load_until(end).fits(limit.load)
+        };
+        let mut end = segment.index.search(start, start.ordinal, is_too_much)?.entry;
+        if end == start.entry && limit.at_least_one {
+            let first = segment.index.entries(start.ordinal).next().transpose()?;
+            end = first.filter(|first| first.next_offset <= limit.until).unwrap_or(end);
+        }
+        if end == start.entry {
+            return Ok(None);
+        }
+        let range = segment.data.range(start.entry.position, end.position)?;
+        Ok(Some(Slice { range, next_offset: end.next_offset, load: load_until(&end) }))
+    }
+
+    /// The first record whose timestamp is `timestamp` or later.
+    pub fn find_time(&self, timestamp: i64) -> io::Result<Option<Found>> {
+        let is_past = |entry: &Entry| entry.max_timestamp >= timestamp && entry.next_offset > self.start_offset;
+        for segment in self.segments.iter().filter(|segment| is_past(segment.index.last())) {
+            for read in segment.batches(segment.index.search(segment.index.start(), 0, is_past)?)? {
+                let (_, batch) = read?;
+                if batch.header.max_timestamp < timestamp {
+                    continue;
+                }
+                let body = batch.body().map_err(io::Error::other)?;
+                let mut records = Records::new(&batch.header, &body).flatten();
+                if let Some(record) =
+                    records.find(|record| record.timestamp >= timestamp && record.offset >= self.start_offset)
+                {
+                    return Ok(Some(Found { offset: record.offset, timestamp: record.timestamp }));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// The first of the records that have the greatest timestamp.
+    pub fn find_max_time(&self) -> io::Result<Option<Found>> {
+        let latest =
+            self.segments_from(self.start_offset).iter().map(|segment| segment.index.last().max_timestamp).max();
+        latest.filter(|&timestamp| timestamp >= 0).map_or(Ok(None), |timestamp| self.find_time(timestamp))
+    }
+
+    /// Shows `visit` every batch, oldest first.
+    pub fn replay(&self, mut visit: impl FnMut(&Batch) -> io::Result<()>) -> io::Result<()> {
+        for segment in &self.segments {
+            segment.batches(segment.index.start())?.try_for_each(|read| visit(&read?.1))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,59 @@
+//! The series that are read from a namespace at each scrape. Those named `kafka_*` are kafka_exporter's,
+//! so that its dashboards and alerts work unchanged.
+
+use prometheus::proto::MetricType;
+
+pub struct Series<const LABELS: usize> {
+    pub(super) name: &'static str,
+    pub(super) help: &'static str,
+    pub(super) kind: MetricType,
+    pub(super) labels: [&'static str; LABELS],
+}
+
+const fn gauge<const N: usize>(name: &'static str, labels: [&'static str; N], help: &'static str) -> Series<N> {
+    Series { name, help, kind: MetricType::GAUGE, labels }
+}
+
+const fn counter<const N: usize>(name: &'static str, labels: [&'static str; N], help: &'static str) -> Series<N> {
+    Series { name, help, kind: MetricType::COUNTER, labels }
+}
+
+const TOPIC: [&str; 1] = ["topic"];
+const PARTITION: [&str; 2] = ["topic", "partition"];
+const GROUP_TOPIC: [&str; 2] = ["consumergroup", "topic"];
+const GROUP_PARTITION: [&str; 3] = ["consumergroup", "topic", "partition"];
+
+pub const INCOMING_EVENTS: Series<1> = counter("penstock_incoming_events_total", TOPIC, "Events stored.");
+pub const INCOMING_BYTES: Series<1> =
+    counter("penstock_incoming_bytes_total", TOPIC, "Bytes of keys, values and headers stored, uncompressed.");
+pub const OUTGOING_EVENTS: Series<1> = counter("penstock_outgoing_events_total", TOPIC, "Events read.");
+pub const OUTGOING_BYTES: Series<1> =
+    counter("penstock_outgoing_bytes_total", TOPIC, "Bytes of keys, values and headers read, uncompressed.");
+pub const STORED_BYTES: Series<1> = gauge("penstock_stored_bytes", TOPIC, "Size of the topic's batches on disk.");
+pub const REBALANCES: Series<2> =
+    counter("penstock_rebalances_total", ["consumergroup", "cause"], "Rebalances started.");
+
+pub const BROKERS: Series<0> = gauge("kafka_brokers", [], "Brokers that clients see.");
+pub const BROKER_INFO: Series<2> = gauge("kafka_broker_info", ["id", "address"], "Always 1.");
+pub const PARTITIONS: Series<1> = gauge("kafka_topic_partitions", TOPIC, "Partitions of the topic.");
+pub const END_OFFSET: Series<2> =
+    gauge("kafka_topic_partition_current_offset", PARTITION, "Offset that the next record gets.");
+pub const START_OFFSET: Series<2> =
+    gauge("kafka_topic_partition_oldest_offset", PARTITION, "First offset that can be read.");
+pub const LEADER: Series<2> = gauge("kafka_topic_partition_leader", PARTITION, "Id of the leading broker.");
+pub const REPLICAS: Series<2> = gauge("kafka_topic_partition_replicas", PARTITION, "Replicas that clients see.");
+pub const IN_SYNC: Series<2> =
+    gauge("kafka_topic_partition_in_sync_replica", PARTITION, "In-sync replicas that clients see.");
+pub const IS_PREFERRED: Series<2> =
+    gauge("kafka_topic_partition_leader_is_preferred", PARTITION, "1 if the first replica leads.");
+pub const UNDER_REPLICATED: Series<2> =
+    gauge("kafka_topic_partition_under_replicated_partition", PARTITION, "1 if a replica is out of sync.");
+pub const MEMBERS: Series<1> = gauge("kafka_consumergroup_members", ["consumergroup"], "Members of the group.");
+pub const COMMITTED: Series<3> =
+    gauge("kafka_consumergroup_current_offset", GROUP_PARTITION, "Committed offset, or -1.");
+pub const LAG: Series<3> =
+    gauge("kafka_consumergroup_lag", GROUP_PARTITION, "Offsets from the commit to the end, or -1 without a commit.");
+pub const COMMITTED_SUM: Series<2> =
+    gauge("kafka_consumergroup_current_offset_sum", GROUP_TOPIC, "Sum of the committed offsets.");
+pub const LAG_SUM: Series<2> =
+    gauge("kafka_consumergroup_lag_sum", GROUP_TOPIC, "Lag over the partitions that have a commit.");

@@ -1,0 +1,106 @@
+//! The Kafka settings that clients change while the broker runs.
+
+use std::io;
+use std::sync::Arc;
+
+use dashmap::DashMap;
+
+use super::catalog::Stored;
+use super::{Namespace, TopicError};
+use crate::config::{BrokerConfig, ConfigError, GroupConfig, Layers, Overrides, Scope, TopicConfig};
+use crate::record::NotStored;
+
+const NODE_KEY: &str = "config/node";
+const CLUSTER_KEY: &str = "config/cluster";
+const GROUP_PREFIX: &str = "config/group/";
+
+/// Whose settings a request is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ConfigTarget<'a> {
+    Topic(&'a str),
+    Group(&'a str),
+    Node,
+    /// The defaults of all brokers.
+    Cluster,
+}
+
+impl ConfigTarget<'_> {
+    pub fn scope(self) -> Scope {
+        match self {
+            Self::Topic(_) => Scope::Topic,
+            Self::Group(_) => Scope::Group,
+            Self::Node | Self::Cluster => Scope::Broker,
+        }
+    }
+}
+
+pub(super) fn stored_layers(stored: &Stored) -> io::Result<Layers> {
+    let layer = |key| stored.get(key).map(Option::unwrap_or_default);
+    Ok(Layers { node: layer(NODE_KEY)?, cluster: layer(CLUSTER_KEY)?, ..Layers::default() })
+}
+
+pub(super) fn stored_group_overrides(stored: &Stored) -> io::Result<DashMap<String, Overrides>> {
+    Ok(stored.under(GROUP_PREFIX)?.into_iter().map(|(group_id, overrides)| (group_id.to_owned(), overrides)).collect())
+}
+
+impl Namespace {
+    pub fn group_overrides(&self, group_id: &str) -> Overrides {
+        self.group_overrides.get(group_id).map(|overrides| overrides.clone()).unwrap_or_default()
+    }
+
+    pub fn configured_groups(&self) -> Vec<String> {
+        self.group_overrides.iter().map(|entry| entry.key().clone()).collect()
+    }
+
+    /// Applies `edit` to a copy of the target's overrides. They take effect together or not at all.
+    pub fn alter_config(
+        &self,
+        target: ConfigTarget<'_>,
+        validate_only: bool,
+        edit: impl FnOnce(&mut Overrides) -> Result<(), ConfigError>,
+    ) -> Result<(), TopicError> {
+        match target {
+            ConfigTarget::Topic(name) => {
+                self.change_topic(name, validate_only, |_, topic| Ok(edit(&mut topic.overrides)?))
+            }
+            ConfigTarget::Group(group_id) => {
+                let mut catalog = self.catalog.lock();
+                let mut overrides = self.group_overrides(group_id);
+                edit(&mut overrides)?;
+                GroupConfig::check(&self.config().layers, &overrides)?;
+                if !validate_only {
+                    let kept = (!overrides.is_empty()).then_some(overrides);
+                    catalog.put(
+                        &self.storage,
+                        self.clock.now(),
+                        &format!("{GROUP_PREFIX}{group_id}"),
+                        kept.as_ref(),
+                    )?;
+                    match kept {
+                        Some(overrides) => drop(self.group_overrides.insert(group_id.to_owned(), overrides)),
+                        None => drop(self.group_overrides.remove(group_id)),
+                    }
+                }
+                Ok(())
+            }
+            ConfigTarget::Node | ConfigTarget::Cluster => {
+                let mut catalog = self.catalog.lock();
+                let mut layers = self.config().layers.clone();
+                let (key, layer) = if target == ConfigTarget::Node {
+                    (NODE_KEY, &mut layers.node)
+                } else {
+                    (CLUSTER_KEY, &mut layers.cluster)
+                };
+                edit(layer)?;
+                let edited = layer.clone();
+                TopicConfig::new(&layers, &Overrides::new()).check()?;
+                if !validate_only {
+                    catalog.put(&self.storage, self.clock.now(), key, Some(&edited))?;
+                    *self.config.write() = Arc::new(BrokerConfig::new(layers));
+                    self.reconfigure_topics(&mut catalog).or(Err(NotStored))?;
+                }
+                Ok(())
+            }
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! The group coordinator: gives each group its lock, its time, its timer and its place in `__consumer_offsets`.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::io;
+
+use dashmap::DashMap;
+use parking_lot::Mutex;
+use tracing::info;
+
+use super::Namespace;
+use super::internal_log::InternalLog;
+use super::storage::Storage;
+use super::timers::{Alarm, Owner};
+use crate::clock::Now;
+use crate::group::{Context, Event, Group, Host, Stored};
+use crate::record::{Change, NotStored, Outcome, Producer};
+
+pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
+
+pub(super) struct Groups {
+    pub log: InternalLog,
+    pub by_id: DashMap<String, Slot>,
+    /// By producer id, the groups that have commits in its open transaction.
+    awaiting_marker: Mutex<HashMap<i64, HashSet<String>>>,
+}
+
+#[derive(Default)]
+pub(super) struct Slot {
+    pub group: Group,
+    /// By cause.
+    pub rebalances: BTreeMap<&'static str, u64>,
+    alarm: Alarm,
+}
+
+impl Groups {
+    pub fn open(storage: &Storage) -> io::Result<Self> {
+        Ok(Self {
+            log: InternalLog::open(OFFSETS_TOPIC, 2, storage)?,
+            by_id: DashMap::new(),
+            awaiting_marker: Mutex::default(),
+        })
+    }
+
+    /// For when the marker of a producer's transaction is in the log.
+    pub fn end_transaction(&self, producer_id: i64, outcome: Outcome) {
+        let group_ids = self.awaiting_marker.lock().remove(&producer_id);
+        for mut slot in group_ids.iter().flatten().filter_map(|id| self.by_id.get_mut(id)) {
+            slot.group.end_transaction(producer_id, outcome);
+        }
+    }
+
+    fn await_marker(&self, producer: Producer, group_id: &str) {
+        if producer.is_some() {
+            self.awaiting_marker.lock().entry(producer.id).or_default().insert(group_id.to_owned());
+        }
+    }
+}
+
+struct GroupHost<'a> {
+    namespace: &'a Namespace,
+    group_id: &'a str,
+    now: Now,
+    rebalances: &'a mut BTreeMap<&'static str, u64>,
+}
+
+impl Host for GroupHost<'_> {
+    fn store(&mut self, changes: &[Change], producer: Producer) -> Result<i64, NotStored> {
+        let Namespace { groups, storage, .. } = self.namespace;
+        groups.log.store(storage, changes, producer, self.now).inspect(|_| groups.await_marker(producer, self.group_id))
+    }
+
+    fn observe(&mut self, event: Event<'_>) {
+        match event {
+            Event::RebalanceStarted { cause, member_id } => {
+                *self.rebalances.entry(cause.name()).or_default() += 1;
+                info!(
+                    namespace = self.namespace.name,
+                    group = self.group_id,
+                    cause = cause.name(),
+                    member = member_id,
+                    "rebalancing"
+                );
+            }
+            Event::RebalanceEnded { took } => self.namespace.metrics.rebalance_seconds.observe(took.as_secs_f64()),
+        }
+    }
+}
+
+impl Namespace {
+    /// Acts on a group. One that does not exist is given as a blank, and is kept if that makes it exist.
+    pub fn with_group<T>(&self, id: &str, act: impl FnOnce(&mut Group, &mut Context<'_>) -> T) -> T {
+        let mut slot =
+            self.groups.by_id.get_mut(id).unwrap_or_else(|| self.groups.by_id.entry(id.to_owned()).or_default());
+        let Slot { group, rebalances, alarm } = &mut *slot;
+        let (now, config) = (self.clock.now(), self.config());
+        let mut host = GroupHost { namespace: self, group_id: id, now, rebalances };
+        let mut cx = Context { group_id: id, now, config: &config, host: &mut host, wake_at: None };
+        let result = act(group, &mut cx);
+        if let Some(at) = cx.wake_at {
+            self.timers.arm(alarm, at, || Owner::Group(id.to_owned()));
+        }
+        if !group.exists() {
+            drop(slot);
+            self.groups.by_id.remove_if(id, |_, slot| !slot.group.exists());
+        }
+        result
+    }
+
+    pub fn inspect_group<T>(&self, id: &str, look: impl FnOnce(&Group) -> T) -> Option<T> {
+        self.groups.by_id.get(id).map(|slot| look(&slot.group))
+    }
+
+    pub fn group_ids(&self) -> Vec<String> {
+        let mut ids: Vec<_> = self.groups.by_id.iter().map(|slot| slot.key().clone()).collect();
+        ids.sort_unstable();
+        ids
+    }
+
+    pub(super) fn tick_group(&self, id: &str) {
+        if let Some(mut slot) = self.groups.by_id.get_mut(id) {
+            slot.alarm.clear();
+        }
+        self.with_group(id, Group::tick);
+    }
+
+    /// Deletes every group's commits on deleted topics, so that a new topic of the same name starts clean.
+    pub(super) fn forget_offsets_of(&self, is_deleted: impl Fn(&str) -> bool) {
+        for id in self.group_ids() {
+            // A failure has been logged, and the next start tries again.
+            let _ = self.with_group(&id, |group, cx| group.forget_offsets(cx, |topic, _| is_deleted(topic)));
+        }
+    }
+
+    pub(super) fn restore_groups(&self) -> io::Result<()> {
+        self.groups.log.replay(|batch, record| {
+            let producer = batch.header.producer;
+            if let Some(outcome) = batch.outcome() {
+                self.groups.end_transaction(producer.id, outcome);
+                return Some(());
+            }
+            let (id, stored) = Stored::decode(record.key?, record.value)?;
+            self.groups.await_marker(producer, &id);
+            self.groups.by_id.entry(id).or_default().group.replay(stored, producer, record.offset);
+            Some(())
+        })?;
+        self.group_ids().iter().for_each(|id| self.tick_group(id));
+        self.forget_offsets_of(|topic| self.topic(topic).is_none());
+        Ok(())
+    }
+}

@@ -1,0 +1,157 @@
+//! A namespace: its topics, groups and transactions, one capacity budget, and one clock.
+//!
+//! This is the core that every front end calls. It owns the locks, the timers and the parked reads.
+//! No lock is held across an `await`, and they are taken in this order: transaction, catalog, group,
+//! topic map, partition.
+
+mod catalog;
+mod chores;
+mod configs;
+mod fetch;
+mod fetch_sessions;
+mod groups;
+mod internal_log;
+mod partition;
+mod produce;
+mod report;
+mod storage;
+mod throttle;
+mod timers;
+mod topic;
+mod topics;
+mod transactions;
+
+use std::io;
+use std::sync::Arc;
+
+use dashmap::DashMap;
+use parking_lot::{Mutex, RwLock};
+use tokio_util::sync::CancellationToken;
+
+pub use configs::ConfigTarget;
+pub use fetch::{Batches, Fetch, Isolation, PartitionRead, ReadError, Seek, Want};
+pub use fetch_sessions::{FetchSessions, SessionError, SessionPartition, TopicRef};
+pub use groups::OFFSETS_TOPIC;
+pub use produce::{InTransaction, Write, WriteError, Written};
+pub use throttle::Hold;
+pub use topic::Topic;
+pub use topics::{NewTopic, TopicError};
+
+use crate::capacity::InvalidUnits;
+use crate::clock::Clock;
+use crate::config::{BrokerConfig, Layers, NamespaceSettings, Overrides};
+use crate::log::{DataDir, FileCache};
+use crate::metrics::Metrics;
+use crate::quiet::Quiet;
+use catalog::Catalog;
+use groups::Groups;
+use storage::Storage;
+use throttle::Throttle;
+use timers::Timers;
+use topics::Topics;
+use transactions::Transactions;
+
+pub const DEFAULT_NAME: &str = "default";
+
+/// The disk as all namespaces of a process share it.
+#[derive(Clone)]
+pub struct Disk {
+    pub dir: Arc<DataDir>,
+    pub files: Arc<FileCache>,
+    /// Nothing is acknowledged before the disk has it.
+    pub fsync: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error(transparent)]
+    Units(#[from] InvalidUnits),
+    #[error("cannot read the stored data: {0}; restore it, or start with another --data-dir")]
+    Storage(#[from] io::Error),
+    #[error("cannot create the topic {0}: {1}")]
+    Topic(String, TopicError),
+}
+
+pub struct Namespace {
+    pub name: String,
+    pub cluster_id: String,
+    pub clock: Clock,
+    pub metrics: Metrics,
+    pub fetch_sessions: FetchSessions,
+    config: RwLock<Arc<BrokerConfig>>,
+    group_overrides: DashMap<String, Overrides>,
+    storage: Storage,
+    catalog: Mutex<Catalog>,
+    topics: Topics,
+    groups: Groups,
+    transactions: Transactions,
+    timers: Timers,
+    throttle: Option<Throttle>,
+    connection_lines: Quiet<()>,
+    stopping: CancellationToken,
+}
+
+impl Namespace {
+    /// Recovers what is stored, and adds what the settings ask for. Time stands still for it until [`Namespace::run`].
+    pub fn open(name: &str, settings: &NamespaceSettings, disk: Disk) -> Result<Arc<Self>, OpenError> {
+        let (clock, metrics) = (Clock::default(), Metrics::new(name));
+        let throttle = Throttle::new(settings, clock.now())?;
+        let storage = Storage::open(name, disk, metrics.storage_errors.clone())?;
+        let (mut catalog, stored) = Catalog::open(&storage)?;
+        let layers = Layers { start: settings.broker_overrides(), ..configs::stored_layers(&stored)? };
+        let namespace = Self {
+            name: name.to_owned(),
+            cluster_id: catalog.cluster_id(&stored, &storage, clock.now())?,
+            metrics,
+            fetch_sessions: FetchSessions::default(),
+            config: RwLock::new(Arc::new(BrokerConfig::new(layers))),
+            group_overrides: configs::stored_group_overrides(&stored)?,
+            catalog: Mutex::new(catalog),
+            topics: Topics::default(),
+            groups: Groups::open(&storage)?,
+            transactions: Transactions::open(&storage)?,
+            timers: Timers::default(),
+            throttle,
+            connection_lines: Quiet::default(),
+            stopping: CancellationToken::new(),
+            storage,
+            clock,
+        };
+        namespace.restore_topics(&stored)?;
+        namespace.restore_groups()?;
+        namespace.restore_transactions()?;
+        for spec in settings.topic.iter().flatten() {
+            namespace.ensure_topic(spec).map_err(|error| OpenError::Topic(spec.name.clone(), error))?;
+        }
+        Ok(Arc::new(namespace))
+    }
+
+    pub fn config(&self) -> Arc<BrokerConfig> {
+        self.config.read().clone()
+    }
+
+    /// Fires timers, flushes, and enforces retention until [`Namespace::stop`], and then flushes once more.
+    pub async fn run(self: Arc<Self>) -> io::Result<()> {
+        let background = async { tokio::join!(self.run_timers(), self.run_flushes(), self.run_chores()) };
+        self.stopping.run_until_cancelled(background).await;
+        self.blocking(|namespace| namespace.storage.close()).await
+    }
+
+    /// Call this once no front end will write again.
+    pub fn stop(&self) {
+        self.stopping.cancel();
+    }
+
+    /// Runs work that waits for the disk where it holds up no connection.
+    async fn blocking<T: Send + 'static>(self: &Arc<Self>, work: impl FnOnce(&Self) -> T + Send + 'static) -> T {
+        let namespace = self.clone();
+        match tokio::task::spawn_blocking(move || work(&namespace)).await {
+            Ok(result) => result,
+            Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+            Err(_runtime_is_ending) => std::future::pending().await,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,186 @@
+//! Writing records: a batch is first checked into a [`Write`], then admitted, then appended.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::storage::Storage;
+use super::{Namespace, Topic};
+use crate::capacity::Load;
+use crate::clock::Now;
+use crate::log::AppendError;
+use crate::producer::{Placed, ProducerError};
+use crate::record::{BatchError, Header, NotStored, Weighed};
+use crate::txn::{Flow, TxnError};
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum WriteError {
+    #[error("The topic or partition does not exist.")]
+    UnknownPartition,
+    #[error("Only the broker writes to an internal topic.")]
+    Internal,
+    #[error("A transactional batch needs a transactional id.")]
+    NoTransaction,
+    #[error(transparent)]
+    Batch(#[from] BatchError),
+    #[error(transparent)]
+    Producer(#[from] ProducerError),
+    #[error(transparent)]
+    Transaction(#[from] TxnError),
+    #[error(transparent)]
+    NotStored(#[from] NotStored),
+}
+
+/// A batch that its topic has accepted.
+pub struct Write {
+    topic: Arc<Topic>,
+    partition: i32,
+    weighed: Weighed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Written {
+    pub base_offset: i64,
+    /// If the topic gives records the broker's time.
+    pub append_time_ms: Option<i64>,
+    pub start_offset: i64,
+}
+
+/// The transaction that a request's transactional batches belong to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct InTransaction<'a> {
+    pub id: &'a str,
+    pub flow: Flow,
+}
+
+impl Write {
+    pub fn check(topic: &Arc<Topic>, partition: i32, batch: Bytes, now: Now) -> Result<Self, WriteError> {
+        if topic.is_internal {
+            return Err(WriteError::Internal);
+        }
+        if !topic.has_partition(partition) {
+            return Err(WriteError::UnknownPartition);
+        }
+        Ok(Self { weighed: topic.config.write.accept(batch, now.unix_ms)?, topic: topic.clone(), partition })
+    }
+
+    pub fn header(&self) -> &Header {
+        &self.weighed.batch.header
+    }
+
+    pub fn load(&self) -> Load {
+        load_of(&self.weighed)
+    }
+}
+
+fn load_of(weighed: &Weighed) -> Load {
+    Load { events: weighed.batch.header.count as u64, bytes: weighed.payload_bytes }
+}
+
+impl Namespace {
+    /// Stores the writes, each partition's in the order given and with one system call.
+    pub fn append(
+        &self,
+        writes: &[&Write],
+        transaction: Option<InTransaction<'_>>,
+        now: Now,
+    ) -> Vec<Result<Written, WriteError>> {
+        let Some(InTransaction { id, flow }) = transaction else {
+            return self.append_where(writes, now, |_| Err(WriteError::NoTransaction));
+        };
+        // The transaction stays locked, so that it cannot end between the check and the write.
+        self.with_transaction(id, |transaction, host| {
+            if flow == Flow::EpochPerTransaction
+                && let Some(first) = writes.iter().find(|write| write.header().is_transactional)
+            {
+                let transactional = writes.iter().filter(|write| write.header().is_transactional);
+                let partitions: Vec<_> = transactional.map(|write| (write.topic.name(), write.partition)).collect();
+                if let Err(error) = transaction.add(host, first.header().producer, flow, &partitions) {
+                    return self.append_where(writes, now, |_| Err(error.into()));
+                }
+            }
+            self.append_where(writes, now, |write| {
+                Ok(transaction.verify(write.header().producer, write.topic.name(), write.partition)?)
+            })
+        })
+    }
+
+    fn append_where(
+        &self,
+        writes: &[&Write],
+        now: Now,
+        check_transactional: impl Fn(&Write) -> Result<(), WriteError>,
+    ) -> Vec<Result<Written, WriteError>> {
+        let (mut results, mut order) = (vec![Err(NotStored.into()); writes.len()], Vec::with_capacity(writes.len()));
+        for (at, write) in writes.iter().enumerate() {
+            match write.header().is_transactional.then(|| check_transactional(write)) {
+                Some(Err(error)) => results[at] = Err(error),
+                _ => order.push(at),
+            }
+        }
+        let place = |at: &usize| (writes[*at].topic.id, writes[*at].partition);
+        order.sort_by_key(place);
+        for together in order.chunk_by(|a, b| place(a) == place(b)) {
+            let Write { topic, partition, .. } = writes[together[0]];
+            let batches: Vec<_> = together.iter().map(|&at| &writes[at].weighed).collect();
+            for (&at, result) in together.iter().zip(topic.append(&self.storage, *partition, &batches, now)) {
+                results[at] = result;
+            }
+        }
+        results
+    }
+}
+
+impl Topic {
+    pub(super) fn append_one(
+        &self,
+        storage: &Storage,
+        index: i32,
+        batch: &Weighed,
+        now: Now,
+    ) -> Result<Written, WriteError> {
+        self.append(storage, index, &[batch], now).remove(0)
+    }
+
+    fn append(
+        &self,
+        storage: &Storage,
+        index: i32,
+        batches: &[&Weighed],
+        now: Now,
+    ) -> Vec<Result<Written, WriteError>> {
+        let locked = self.partition(index).map(|partition| (partition, partition.lock()));
+        let Some((partition, mut state)) = locked.filter(|(_, state)| !state.is_deleted) else {
+            return vec![Err(WriteError::UnknownPartition); batches.len()];
+        };
+        let mut end = state.log.end_offset();
+        let results = state.log.append(batches, &self.config, now.unix_ms);
+        if state.log.end_offset() > end {
+            storage.changed(partition, &mut state);
+            state.wake_watchers();
+        }
+        let start_offset = state.log.start_offset();
+        drop(state);
+
+        let written = |(result, weighed): (Result<Placed, AppendError>, &&Weighed)| match result {
+            Ok(Placed { base_offset, max_timestamp }) => {
+                let is_retry = base_offset < end;
+                end = end.max(base_offset + 1);
+                if !is_retry && !weighed.batch.header.is_control {
+                    self.traffic.incoming.add(load_of(weighed));
+                }
+                Ok(Written {
+                    base_offset,
+                    append_time_ms: self.config.write.uses_append_time.then_some(max_timestamp),
+                    start_offset,
+                })
+            }
+            Err(AppendError::Producer(error)) => Err(error.into()),
+            Err(AppendError::Storage(cause)) => {
+                storage.failed("writing", &cause);
+                Err(NotStored.into())
+            }
+        };
+        results.into_iter().zip(batches).map(written).collect()
+    }
+}

@@ -1,0 +1,84 @@
+//! Kafka's record batches (magic 2), the unit in which records travel and are stored.
+//!
+//! `kafka-protocol` has a codec for them, but it copies every record, loses repeated header keys and
+//! decompresses without a limit.
+
+mod builder;
+mod codec;
+mod header;
+mod marker;
+mod records;
+mod validate;
+
+use std::borrow::Cow;
+
+use bytes::Bytes;
+
+pub use builder::BatchBuilder;
+pub use codec::Codec;
+pub use header::{Header, Producer};
+pub use marker::Outcome;
+pub use records::{Record, Records, put_unsigned_varint};
+pub use validate::{BadRecord, BatchError, RecordFault, WriteRules};
+
+/// One whole batch whose checksum is right.
+#[derive(Clone, Debug)]
+pub struct Batch {
+    pub header: Header,
+    pub bytes: Bytes,
+}
+
+impl Batch {
+    pub fn parse(bytes: Bytes) -> Result<Self, BatchError> {
+        let header = Header::parse(&bytes)?;
+        if header.size != bytes.len() {
+            return Err(BatchError::NotOneBatch);
+        }
+        if header.crc != header::checksum(&bytes) {
+            return Err(BatchError::Checksum);
+        }
+        Ok(Self { header, bytes })
+    }
+
+    /// The bytes of the records, decompressed, for [`Records::new`].
+    pub fn body(&self) -> Result<Cow<'_, [u8]>, BatchError> {
+        self.header.codec.decompress(&self.bytes[Header::SIZE..])
+    }
+
+    /// Reads every record to learn the batch's weight.
+    pub fn weigh(self) -> Result<Weighed, BatchError> {
+        let payload_bytes = Records::new(&self.header, &self.body()?)
+            .try_fold(0, |sum, record| record.map(|record| sum + record.payload_bytes()))?;
+        Ok(Weighed { batch: self, payload_bytes })
+    }
+}
+
+/// A batch whose records have all been read, and which may therefore be stored.
+#[derive(Clone, Debug)]
+pub struct Weighed {
+    pub batch: Batch,
+    /// Keys, values and headers, uncompressed: what the capacity of a namespace is measured in.
+    pub payload_bytes: u64,
+}
+
+/// A keyed record of one of Penstock's internal logs. Without a value it deletes its key.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Change {
+    pub key: Vec<u8>,
+    pub value: Option<Vec<u8>>,
+}
+
+impl Change {
+    pub fn json(key: &str, value: Option<&impl serde::Serialize>) -> Self {
+        let encode = |value| serde_json::to_vec(value).expect("stored types have text or numbers as map keys");
+        Self { key: key.into(), value: value.map(encode) }
+    }
+}
+
+/// A write to an internal log failed, so what it described has not happened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("The write could not be stored; see the broker's log.")]
+pub struct NotStored;
+
+#[cfg(test)]
+pub(crate) mod tests;

@@ -1,0 +1,137 @@
+//! The records in a batch's body. Numbers are zigzag varints, and a length of -1 means null.
+//!
+//! ```text
+//! length | attributes: u8 | timestamp delta | offset delta | key | value | header count | (key, value)...
+//! ```
+
+use bytes::BufMut;
+
+use super::{BatchError, Header};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Record<'a> {
+    pub offset: i64,
+    pub timestamp: i64,
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+    /// Still encoded, count included, so that their order and repeated keys survive a rewrite.
+    headers: &'a [u8],
+    header_bytes: usize,
+}
+
+impl<'a> Record<'a> {
+    pub fn new(offset: i64, timestamp: i64, key: Option<&'a [u8]>, value: Option<&'a [u8]>) -> Self {
+        Self { offset, timestamp, key, value, headers: &[0], header_bytes: 0 }
+    }
+
+    pub fn payload_bytes(&self) -> u64 {
+        (size_of_blob(self.key) + size_of_blob(self.value) + self.header_bytes) as u64
+    }
+
+    #[inline]
+    fn read(body: &mut &'a [u8], batch: &Header) -> Option<Self> {
+        let mut fields = take_blob(body)??;
+        fields.split_off_first()?;
+        let created = batch.base_timestamp.wrapping_add(take_varint(&mut fields)?);
+        let offset = batch.base_offset.wrapping_add(take_varint(&mut fields)?);
+        let (key, value, headers) = (take_blob(&mut fields)?, take_blob(&mut fields)?, fields);
+        let mut header_bytes = 0;
+        for _ in 0..u32::try_from(take_varint(&mut fields)?).ok()? {
+            header_bytes += take_blob(&mut fields)??.len() + size_of_blob(take_blob(&mut fields)?);
+        }
+        let timestamp = if batch.has_append_time { batch.max_timestamp } else { created };
+        fields.is_empty().then_some(Self { offset, timestamp, key, value, headers, header_bytes })
+    }
+
+    pub(super) fn write(&self, batch: &Header, out: &mut Vec<u8>) {
+        let deltas = [self.timestamp.wrapping_sub(batch.base_timestamp), self.offset - batch.base_offset];
+        let blobs = [self.key, self.value];
+        let length_of = |blob: Option<&[u8]>| blob.map_or(-1, |bytes| bytes.len() as i64);
+        let numbers: usize = deltas.into_iter().chain(blobs.map(length_of)).map(varint_size).sum();
+        put_varint(out, (1 + numbers + size_of_blob(self.key) + size_of_blob(self.value) + self.headers.len()) as i64);
+        out.put_u8(0);
+        deltas.into_iter().for_each(|delta| put_varint(out, delta));
+        for blob in blobs {
+            put_varint(out, length_of(blob));
+            out.put_slice(blob.unwrap_or_default());
+        }
+        out.put_slice(self.headers);
+    }
+}
+
+/// Yields as many records as the header counts, or an error if the body holds anything else.
+pub struct Records<'a> {
+    header: &'a Header,
+    body: &'a [u8],
+    left: i32,
+}
+
+impl<'a> Records<'a> {
+    pub fn new(header: &'a Header, body: &'a [u8]) -> Self {
+        Self { header, body, left: header.count }
+    }
+}
+
+impl<'a> Iterator for Records<'a> {
+    type Item = Result<Record<'a>, BatchError>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.left > 0 {
+            if let Some(record) = Record::read(&mut self.body, self.header) {
+                self.left -= 1;
+                return Some(Ok(record));
+            }
+        } else if self.body.is_empty() {
+            return None;
+        }
+        (self.left, self.body) = (0, &[]);
+        Some(Err(BatchError::Malformed))
+    }
+}
+
+fn size_of_blob(blob: Option<&[u8]>) -> usize {
+    blob.map_or(0, <[u8]>::len)
+}
+
+#[inline]
+fn take_blob<'a>(data: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
+    match usize::try_from(take_varint(data)?) {
+        Ok(length) => data.split_off(..length).map(Some),
+        Err(_) => Some(None),
+    }
+}
+
+#[inline]
+fn take_varint(data: &mut &[u8]) -> Option<i64> {
+    let (mut zigzag, mut shift) = (0, 0);
+    while shift < u64::BITS {
+        let byte = *data.split_off_first()?;
+        zigzag |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Some((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
+        }
+        shift += 7;
+    }
+    None
+}
+
+fn zigzag(number: i64) -> u64 {
+    ((number << 1) ^ (number >> 63)) as u64
+}
+
+fn varint_size(number: i64) -> usize {
+    (zigzag(number) | 1).ilog2() as usize / 7 + 1
+}
+
+fn put_varint(out: &mut Vec<u8>, number: i64) {
+    put_unsigned_varint(out, zigzag(number));
+}
+
+pub fn put_unsigned_varint(out: &mut Vec<u8>, mut rest: u64) {
+    while rest >= 0x80 {
+        out.push(rest as u8 | 0x80);
+        rest >>= 7;
+    }
+    out.push(rest as u8);
+}
