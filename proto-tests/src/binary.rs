@@ -1,0 +1,34 @@
+//! Finds the `penstock` binary: `PENSTOCK_BIN`, or else what cargo builds from this workspace.
+
+use std::env;
+use std::path::{self, Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::LazyLock;
+
+use serde_json::Value;
+
+pub fn path() -> &'static Path {
+    static PATH: LazyLock<PathBuf> = LazyLock::new(|| match env::var_os("PENSTOCK_BIN") {
+        // Brokers run in directories of their own.
+        Some(given) => path::absolute(given).expect("PENSTOCK_BIN is a path"),
+        None => build(),
+    });
+    &PATH
+}
+
+/// Cargo tells a test only about its own package's binaries, so we have to ask for this one.
+fn build() -> PathBuf {
+    let mut cargo = Command::new(env!("CARGO"));
+    // `--workspace` selects the same features as the build that made the tests, whose libraries are then reused.
+    cargo.args(["build", "--quiet", "--workspace", "--bin", "penstock", "--message-format=json-render-diagnostics"]);
+    if !cfg!(debug_assertions) {
+        cargo.arg("--release");
+    }
+    let output = cargo.current_dir(env!("CARGO_MANIFEST_DIR")).stderr(Stdio::inherit()).output().expect("run cargo");
+    assert!(output.status.success(), "could not build penstock; set PENSTOCK_BIN to test a ready binary");
+
+    serde_json::Deserializer::from_slice(&output.stdout)
+        .into_iter::<Value>()
+        .find_map(|message| message.ok()?["executable"].as_str().map(PathBuf::from))
+        .expect("cargo names the binary it built")
+}

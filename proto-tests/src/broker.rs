@@ -1,0 +1,225 @@
+//! The broker as a child process, in a scratch directory of its own and on free ports.
+
+use std::fs::{self, File};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::{env, thread};
+
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+
+use crate::binary;
+use crate::http::Http;
+use crate::wait::eventually;
+use crate::wire::Connection;
+
+pub const NODE_ID: i32 = 1;
+
+const ANY_PORT: &str = "127.0.0.1:0";
+const STDOUT_FILE: &str = "stdout";
+const LOG_FILE: &str = "stderr";
+
+/// A running broker. Dropping it kills the process and removes its files.
+pub struct Broker {
+    // Declared before `launch`, so that the process is gone before its directory is.
+    process: Process,
+    launch: Launch,
+    kafka: SocketAddr,
+    http: SocketAddr,
+}
+
+impl Broker {
+    /// Starts a broker with default settings.
+    pub fn start() -> Self {
+        Self::with(&[])
+    }
+
+    /// Starts a broker with extra flags.
+    pub fn with(args: &[&str]) -> Self {
+        Launch::new(args).start()
+    }
+
+    pub fn kafka_address(&self) -> SocketAddr {
+        self.kafka
+    }
+
+    pub fn connect(&self) -> Connection {
+        Connection::open(self.kafka)
+    }
+
+    pub fn http(&self) -> Http {
+        Http::new(self.http)
+    }
+
+    /// The working directory, against which relative paths in settings resolve.
+    pub fn dir(&self) -> &Path {
+        self.launch.dir.path()
+    }
+
+    /// The default data directory.
+    pub fn data_dir(&self) -> PathBuf {
+        self.dir().join("penstock-data")
+    }
+
+    /// What the latest run has written to standard error.
+    pub fn log(&self) -> String {
+        self.launch.read(LOG_FILE)
+    }
+
+    /// What the latest run has written to standard output.
+    pub fn stdout(&self) -> String {
+        self.launch.read(STDOUT_FILE)
+    }
+
+    /// Sends a signal and waits for the process to end.
+    pub fn end_with(&mut self, signal: Signal) -> ExitStatus {
+        let child = &mut self.process.0;
+        assert_eq!(child.try_wait().expect("poll the broker"), None, "the broker had already ended");
+        kill_process(Pid::from_child(child), signal).expect("signal the broker");
+        eventually("the broker to exit", || child.try_wait().expect("poll the broker"))
+    }
+
+    /// Stops the broker with SIGTERM, which must succeed.
+    pub fn stop(&mut self) {
+        let status = self.end_with(Signal::TERM);
+        assert!(status.success(), "the broker stopped with {status}");
+    }
+
+    /// `kill -9`.
+    pub fn kill(&mut self) {
+        self.end_with(Signal::KILL);
+    }
+
+    /// Starts a stopped or killed broker again, on the same data and the same Kafka port.
+    pub fn restart(&mut self) {
+        self.assert_no_panic();
+        let address = self.kafka.to_string();
+        (self.process, _, self.http) = eventually("the Kafka port to be free", || match self.launch.run(&address) {
+            Ok(running) => Some(running),
+            // While the broker was down, the system may have lent its port to another test.
+            Err(failure) if failure.log.contains(&address) => None,
+            Err(failure) => panic!("the broker did not start again: {failure:?}"),
+        });
+    }
+
+    /// Like [`restart`](Self::restart), with these flags in place of the earlier ones.
+    pub fn restart_with(&mut self, args: &[&str]) {
+        self.launch.args = owned(args);
+        self.restart();
+    }
+
+    /// A panic in one of the broker's tasks only closes a connection, which a test might take for a refusal.
+    fn assert_no_panic(&self) {
+        let log = self.log();
+        assert!(!log.contains("panicked at"), "the broker panicked:\n{log}");
+    }
+}
+
+impl Drop for Broker {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            eprintln!("--- broker log ---\n{}--- end of broker log ---", self.log());
+        } else {
+            self.assert_no_panic();
+        }
+    }
+}
+
+/// A broker yet to be started, for tests that need more than flags or expect the start to fail.
+pub struct Launch {
+    dir: TempDir,
+    args: Vec<String>,
+    variables: Vec<(String, String)>,
+}
+
+/// What a broker that never became ready left behind.
+#[derive(Debug)]
+pub struct FailedStart {
+    pub status: ExitStatus,
+    pub log: String,
+}
+
+impl Launch {
+    pub fn new(args: &[&str]) -> Self {
+        let dir = TempDir::with_prefix("penstock-test-").expect("make a scratch directory");
+        Self { dir, args: owned(args), variables: Vec::new() }
+    }
+
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.variables.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
+    /// Puts a file in the broker's working directory.
+    pub fn file(self, name: &str, content: &str) -> Self {
+        fs::write(self.dir.path().join(name), content).expect("write to the scratch directory");
+        self
+    }
+
+    #[track_caller]
+    pub fn start(self) -> Broker {
+        let (process, kafka, http) = self.run(ANY_PORT).expect("the broker starts");
+        Broker { process, launch: self, kafka, http }
+    }
+
+    #[track_caller]
+    pub fn expect_failure(self) -> FailedStart {
+        self.run(ANY_PORT).err().expect("the broker refuses to start")
+    }
+
+    /// Returns the process with its Kafka and HTTP addresses.
+    fn run(&self, kafka: &str) -> Result<(Process, SocketAddr, SocketAddr), FailedStart> {
+        let mut process = Process(self.command(kafka).spawn().expect("run the broker"));
+        let ready_line = eventually("the ready line", || {
+            if let Some(status) = process.0.try_wait().expect("poll the broker") {
+                return Some(Err(FailedStart { status, log: self.read(LOG_FILE) }));
+            }
+            self.read(STDOUT_FILE).split_once('\n').map(|(line, _)| Ok(line.to_owned()))
+        })?;
+        Ok((process, listener(&ready_line, "kafka="), listener(&ready_line, "http=")))
+    }
+
+    fn command(&self, kafka: &str) -> Command {
+        let dir = self.dir.path();
+        let mut command = Command::new(binary::path());
+        for (flag, address) in [("--kafka", kafka), ("--http", ANY_PORT)] {
+            if !self.args.iter().any(|arg| arg == flag) {
+                command.args([flag, address]);
+            }
+        }
+        for (name, _) in env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("PENSTOCK_")) {
+            command.env_remove(name);
+        }
+        let output = |name| File::create(dir.join(name)).expect("write to the scratch directory");
+        command.args(&self.args).current_dir(dir).env("TMPDIR", dir).envs(self.variables.iter().cloned());
+        command.stdin(Stdio::null()).stdout(output(STDOUT_FILE)).stderr(output(LOG_FILE));
+        command
+    }
+
+    fn read(&self, name: &str) -> String {
+        String::from_utf8_lossy(&fs::read(self.dir.path().join(name)).unwrap_or_default()).into_owned()
+    }
+}
+
+/// A child that does not outlive its owner.
+pub(crate) struct Process(pub Child);
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // Both fail only if the child is gone already.
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+fn listener(ready_line: &str, prefix: &str) -> SocketAddr {
+    ready_line
+        .strip_prefix("penstock ready ")
+        .and_then(|fields| fields.split(' ').find_map(|field| field.strip_prefix(prefix)?.parse().ok()))
+        .unwrap_or_else(|| panic!("expected a ready line with {prefix}ADDR, got {ready_line:?}"))
+}
+
+fn owned(args: &[&str]) -> Vec<String> {
+    args.iter().map(ToString::to_string).collect()
+}

@@ -1,0 +1,49 @@
+//! Committing offsets and reading them back.
+
+use kafka_protocol::messages::offset_commit_request::{OffsetCommitRequestPartition, OffsetCommitRequestTopic};
+use kafka_protocol::messages::offset_fetch_request::{
+    OffsetFetchRequestGroup, OffsetFetchRequestTopic, OffsetFetchRequestTopics,
+};
+use kafka_protocol::messages::{OffsetCommitRequest, OffsetFetchRequest};
+
+use super::{Connection, Member, ResponseError, Topic, assert_ok, only, outcome, text};
+
+impl Connection {
+    pub fn commit(&mut self, member: &Member, topic: &Topic, partition: i32, offset: i64) -> Result<(), ResponseError> {
+        let partition =
+            OffsetCommitRequestPartition::default().with_partition_index(partition).with_committed_offset(offset);
+        let topic = OffsetCommitRequestTopic::default().with_name(topic.name()).with_topic_id(topic.id);
+        let request = OffsetCommitRequest::default()
+            .with_group_id(text(&member.group))
+            .with_generation_id_or_member_epoch(member.generation)
+            .with_member_id(text(&member.id))
+            .with_group_instance_id(member.instance_id.as_deref().map(text))
+            .with_topics(vec![topic.with_partitions(vec![partition])]);
+        outcome(only(only(self.call(&request).topics).partitions).error_code)
+    }
+
+    /// The group's committed offset, if it has one.
+    pub fn committed(&mut self, group: &str, topic: &Topic, partition: i32) -> Option<i64> {
+        let request = OffsetFetchRequest::default();
+        let (error_code, offset) = if self.version::<OffsetFetchRequest>() < 8 {
+            let topic =
+                OffsetFetchRequestTopic::default().with_name(topic.name()).with_partition_indexes(vec![partition]);
+            let response = self.call(&request.with_group_id(text(group)).with_topics(Some(vec![topic])));
+            assert_ok(response.error_code);
+            let partition = only(only(response.topics).partitions);
+            (partition.error_code, partition.committed_offset)
+        } else {
+            let topic = OffsetFetchRequestTopics::default()
+                .with_name(topic.name())
+                .with_topic_id(topic.id)
+                .with_partition_indexes(vec![partition]);
+            let group = OffsetFetchRequestGroup::default().with_group_id(text(group)).with_topics(Some(vec![topic]));
+            let group = only(self.call(&request.with_groups(vec![group])).groups);
+            assert_ok(group.error_code);
+            let partition = only(only(group.topics).partitions);
+            (partition.error_code, partition.committed_offset)
+        };
+        assert_ok(error_code);
+        (offset != -1).then_some(offset)
+    }
+}
