@@ -1,0 +1,21 @@
+//! Benchmarks against the real binary: `cargo run --release -p proto-tests --bin bench -- --help`.
+
+mod throttle;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Measures Penstock from outside. Exits with 1 if a figure misses its goal.
+#[derive(Parser)]
+enum Benchmark {
+    /// How closely a librdkafka client going flat out is held to each limit of the standard tier.
+    Throttle(throttle::Options),
+}
+
+fn main() -> ExitCode {
+    let goals_met = match Benchmark::parse() {
+        Benchmark::Throttle(options) => throttle::run(&options),
+    };
+    if goals_met { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
