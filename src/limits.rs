@@ -38,3 +38,6 @@ pub const CLOCK_STEP: Duration = Duration::from_secs(10 * 366 * 24 * 3600);
 
 /// The longest regular expression that a client may send. A longer one gets `INVALID_REGULAR_EXPRESSION`.
 pub const PATTERN_BYTES: usize = 32 * KIB;
+
+/// The longest value of a metric's label; every topic name fits. A longer one is cut, and ends in a hash of the whole.
+pub const LABEL_BYTES: usize = 256;
