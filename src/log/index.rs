@@ -151,13 +151,13 @@ impl Index {
         // The answer is neither below `low` nor above `high`.
         let (mut low, mut high) = (from, self.len);
         let mut narrow = |first: u64, entries: &[Entry]| {
-            let before = entries.partition_point(|entry| !is_past(entry));
-            let ordinal = first + before as u64;
-            if before > 0 && ordinal > low.ordinal {
-                low = Boundary { ordinal, entry: entries[before - 1] };
+            let known = entries.len().min(low.ordinal.saturating_sub(first) as usize);
+            let before = known + entries[known..].partition_point(|entry| !is_past(entry));
+            if before > known {
+                low = Boundary { ordinal: first + before as u64, entry: entries[before - 1] };
             }
             if before < entries.len() {
-                high = high.min(ordinal.max(low.ordinal));
+                high = first + before as u64;
             }
             (low, high)
         };
