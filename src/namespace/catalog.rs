@@ -34,10 +34,6 @@ pub(super) struct Catalog {
 pub(super) struct Stored(BTreeMap<String, Vec<u8>>);
 
 impl Stored {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     pub fn get<T: DeserializeOwned>(&self, key: &str) -> io::Result<Option<T>> {
         Ok(self.0.get(key).map(|value| serde_json::from_slice(value)).transpose()?)
     }
@@ -60,6 +56,9 @@ impl Catalog {
             };
             Some(())
         })?;
+        if stored.0.is_empty() && !storage.unclaimed_partitions().is_empty() {
+            return Err(io::Error::other(format!("{} has partitions, but no {NAME}-0", storage.logs_dir().display())));
+        }
         let next_id = stored.get(PRODUCER_IDS)?.unwrap_or(0);
         Ok((Self { log, producer_ids: next_id..next_id, folded_names: HashMap::new(), partitions: 0 }, stored))
     }

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use prometheus::IntCounter;
 use tokio::sync::Notify;
 use tracing::error;
+use uuid::Uuid;
 
 use super::partition::{Partition, State};
 use super::{Disk, Namespace};
@@ -85,8 +86,13 @@ impl Storage {
         Ok(partition)
     }
 
-    pub fn take_unclaimed(&self) -> HashSet<PathBuf> {
-        mem::take(&mut self.unclaimed.lock())
+    /// The directories that are named after a topic id, and that no topic has claimed.
+    pub fn unclaimed_partitions(&self) -> Vec<PathBuf> {
+        let has_topic_id = |dir: &&PathBuf| {
+            let owner = dir.file_name().and_then(|name| name.to_str()?.rsplit_once('-'));
+            owner.is_some_and(|(id, _)| id.parse::<Uuid>().is_ok())
+        };
+        self.unclaimed.lock().iter().filter(has_topic_id).cloned().collect()
     }
 
     /// Puts a partition on the lists of those to flush. `state` is its own, locked since the change.

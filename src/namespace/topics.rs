@@ -188,20 +188,8 @@ impl Namespace {
             self.publish(&mut catalog, id.parse().map_err(io::Error::other)?, definition)?;
         }
         self.list(&self.groups.log.0);
-        // What remains under a topic id belongs to a topic whose deletion was interrupted.
-        let has_topic_id = |dir: &std::path::PathBuf| {
-            let owner = dir.file_name().and_then(|name| name.to_str()?.rsplit_once('-'));
-            owner.is_some_and(|(id, _)| id.parse::<Uuid>().is_ok())
-        };
-        let orphans: Vec<_> = self.storage.take_unclaimed().into_iter().filter(has_topic_id).collect();
-        if stored.is_empty() && !orphans.is_empty() {
-            return Err(io::Error::other(format!(
-                "{} has partitions, but no {}-0",
-                self.logs_dir().display(),
-                catalog::NAME
-            )));
-        }
-        self.delete_dirs(orphans);
+        // What remains belongs to topics whose deletion was interrupted.
+        self.delete_dirs(self.storage.unclaimed_partitions());
         Ok(())
     }
 

@@ -1,0 +1,106 @@
+//! Tests of a whole namespace on real files, without a front end.
+
+mod transactions;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tempfile::TempDir;
+
+use super::*;
+use crate::group::{Caller, Commit, NewCommit};
+use crate::record::Producer;
+
+const OUTSIDER: Caller<'_> = Caller { member_id: "", instance_id: None, generation: -1 };
+
+struct Fixture {
+    namespace: Arc<Namespace>,
+    disk: Disk,
+    _root: TempDir,
+}
+
+impl Fixture {
+    fn new() -> Self {
+        let root = TempDir::new().unwrap();
+        let disk = Disk { dir: Arc::new(DataDir::open(root.path()).unwrap()), files: FileCache::new(16), fsync: false };
+        Self { namespace: Self::open(&disk), disk, _root: root }
+    }
+
+    fn open(disk: &Disk) -> Arc<Namespace> {
+        let namespace = Namespace::open(DEFAULT_NAME, &NamespaceSettings::default(), disk.clone()).unwrap();
+        namespace.clock.pause();
+        namespace
+    }
+
+    /// As after `kill -9`, except that time does not jump back.
+    fn restart(&mut self) {
+        let was_ms = self.namespace.clock.now().unix_ms;
+        self.namespace = Self::open(&self.disk);
+        self.advance(crate::clock::millis(was_ms - self.namespace.clock.now().unix_ms));
+    }
+
+    fn advance(&self, by: Duration) {
+        self.namespace.clock.advance(by);
+        self.namespace.fire_timers();
+    }
+
+    fn create(&self, name: &str, partitions: i32, settings: &[(&str, &str)]) -> Arc<Topic> {
+        let overrides = settings.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
+        self.namespace.create_topic(NewTopic { name, partitions: Some(partitions), overrides }).unwrap()
+    }
+
+    fn commit(&self, group_id: &str, producer: Producer, topic: &str, commit: Commit) {
+        let commit = Commit { committed_ms: self.namespace.clock.now().unix_ms, ..commit };
+        let commits = vec![NewCommit { topic, partition: 0, commit }];
+        self.namespace.with_group(group_id, |group, cx| group.commit(cx, OUTSIDER, producer, commits)).unwrap();
+    }
+
+    fn committed(&self, group_id: &str, topic: &str) -> Option<i64> {
+        self.namespace.inspect_group(group_id, |group| group.offsets().get(topic, 0).map(|commit| commit.offset))?
+    }
+}
+
+#[test]
+fn the_log_of_commits_stays_small() {
+    let mut it = Fixture::new();
+    it.create("t", 1, &[]);
+    for offset in 0..2000 {
+        it.commit("g", Producer::NONE, "t", Commit { offset, metadata: "m".repeat(4000), ..Commit::default() });
+    }
+    it.namespace.compact();
+    it.restart();
+    assert!(it.namespace.topic(OFFSETS_TOPIC).unwrap().inspect(0, |log| log.size()).unwrap() < 1 << 20);
+    assert_eq!(it.committed("g", "t"), Some(1999));
+}
+
+#[test]
+fn a_producer_id_is_never_given_twice() {
+    let mut it = Fixture::new();
+    let before = it.namespace.new_producer_id().unwrap();
+    it.restart();
+    assert!(it.namespace.new_producer_id().unwrap() > before);
+}
+
+#[test]
+fn an_unused_transactional_id_is_forgotten() {
+    let mut it = Fixture::new();
+    it.namespace.with_transaction("id", |transaction, host| transaction.init(host, 1000, None)).unwrap();
+    it.namespace.expire_unused();
+    assert_eq!(it.namespace.transactional_ids(), ["id"]);
+    it.advance(Duration::from_secs(7 * 24 * 3600));
+    it.namespace.expire_unused();
+    it.restart();
+    assert!(it.namespace.transactional_ids().is_empty());
+}
+
+#[test]
+fn partitions_without_a_catalog_are_left_alone() {
+    let it = Fixture::new();
+    let partition = it.namespace.logs_dir().join(format!("{}-0", it.create("t", 1, &[]).id));
+    std::fs::create_dir(&partition).unwrap();
+    std::fs::remove_dir_all(it.namespace.logs_dir().join("__cluster_metadata-0")).unwrap();
+    for _ in 0..2 {
+        assert!(Namespace::open(DEFAULT_NAME, &NamespaceSettings::default(), it.disk.clone()).is_err());
+    }
+    assert!(partition.exists());
+}
