@@ -1,12 +1,17 @@
 //! The real binary's behaviour, a module for each subject. They share one test binary to save link time.
 
 mod bad_input;
+mod cleanup;
 mod clock;
 mod codecs;
+mod configs;
 mod consumer_groups;
+mod docs;
 mod durability;
+mod fetching;
 mod http;
 mod pipelining;
 mod start_up;
 mod static_membership;
 mod throttling;
+mod transactions;
