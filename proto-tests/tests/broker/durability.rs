@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use proto_tests::clients::{self, Sender};
-use proto_tests::wire::{ASSIGNMENT, Isolation, LATEST, Member, ResponseError, SESSION_TIMEOUT, only};
+use proto_tests::wire::{ASSIGNMENT, Isolation, LATEST, Member, ResponseError, SESSION_TIMEOUT, Topic, only};
 use proto_tests::{Batch, Broker, batch, wait};
 use rdkafka::Message;
 
@@ -167,11 +167,11 @@ fn an_ephemeral_broker_keeps_nothing(restart: Restart) {
     assert!(!broker.data_dir().exists());
 }
 
-/// The one segment of the one partition that has been written to.
-fn segment(broker: &Broker) -> PathBuf {
-    let entries = |dir: PathBuf| fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
-    let partition = only(entries(broker.data_dir().join("namespaces/default/logs")));
-    only(entries(partition).filter(|path| path.extension().is_some_and(|extension| extension == "log")))
+/// The one segment of a topic's first partition.
+fn segment(broker: &Broker, topic: &Topic) -> PathBuf {
+    let partition = broker.data_dir().join(format!("namespaces/default/logs/{}-0", topic.id));
+    let files = fs::read_dir(partition).unwrap().map(|entry| entry.unwrap().path());
+    only(files.filter(|path| path.extension().is_some_and(|extension| extension == "log")))
 }
 
 /// Leaves `tail` after the last acknowledged batch, as a write that a crash cut off would.
@@ -180,7 +180,7 @@ fn assert_tail_is_cut(tail: &[u8]) {
     let topic = broker.connect().create_topic("orders", 1);
     broker.connect().produce(&topic, 0, Batch::of(["a", "b"])).unwrap();
     broker.kill();
-    let segment = segment(&broker);
+    let segment = segment(&broker, &topic);
     fs::write(&segment, [&fs::read(&segment).unwrap(), tail].concat()).unwrap();
 
     broker.restart();

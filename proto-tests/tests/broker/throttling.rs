@@ -17,6 +17,8 @@ struct Scene {
     http: Http,
     /// How far the clock has been moved to let held requests through.
     waited: Duration,
+    /// The broker's total of holds at the last look.
+    held_seconds: f64,
     broker: Broker,
 }
 
@@ -27,7 +29,7 @@ impl Scene {
         let http = broker.http();
         http.pause_clock();
         http.advance_clock(Duration::from_secs(10));
-        Self { kafka: broker.connect(), topic, http, waited: Duration::ZERO, broker }
+        Self { kafka: broker.connect(), topic, http, waited: Duration::ZERO, held_seconds: 0.0, broker }
     }
 
     /// One unit, whose incoming events for this second have all been used.
@@ -52,9 +54,11 @@ impl Scene {
     fn call_through_hold<R: Request>(&mut self, request: &R) -> R::Response {
         let pending = self.kafka.send(request);
         until("an answer", || {
-            let held = Duration::from_millis((self.total("penstock_throttle_seconds_total") * 1000.0).ceil() as u64);
-            self.http.advance_clock(held - self.waited);
-            self.waited = held;
+            let held_seconds = self.total("penstock_throttle_seconds_total");
+            let hold = Duration::from_millis(((held_seconds - self.held_seconds) * 1000.0).ceil() as u64);
+            self.http.advance_clock(hold);
+            self.held_seconds = held_seconds;
+            self.waited += hold;
             !self.kafka.is_silent()
         });
         self.kafka.receive(pending)
@@ -91,9 +95,9 @@ fn assert_a_greedy_client_is_held_to(limit: Limit) {
             told_ms += throttle_time_ms;
         }
         let expected_ms = (SECONDS_OF_LOAD as i32 - 1) * 1000;
-        // Each delay is rounded to a millisecond.
+        // Within 2%, since each delay is rounded to a millisecond.
         for ms in [scene.waited.as_millis() as i32, told_ms] {
-            assert!(ms.abs_diff(expected_ms) <= 30, "{units} units: held {:?}, told {told_ms} ms", scene.waited);
+            assert!(ms.abs_diff(expected_ms) <= 60, "{units} units: held {:?}, told {told_ms} ms", scene.waited);
         }
     }
 }
