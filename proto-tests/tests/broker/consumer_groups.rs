@@ -7,7 +7,7 @@ use proto_tests::Broker;
 use proto_tests::clients::{Sender, Settings};
 use proto_tests::group::{Event, Group};
 use proto_tests::wait::until;
-use proto_tests::wire::{Connection, LATEST, Topic};
+use proto_tests::wire::{Connection, LATEST, Member, Topic};
 
 const TOPIC: &str = "orders";
 const GROUP: &str = "billing";
@@ -34,6 +34,11 @@ impl Scene {
         let broker = Broker::start();
         let mut kafka = broker.connect();
         let topic = kafka.create_topic(TOPIC, partitions);
+        // Without a commit, librdkafka looks up where to start. If the partition is revoked before that answer comes,
+        // it goes on to read the partition all the same (seen in 2.16).
+        for partition in 0..partitions {
+            kafka.commit(&Member::new(GROUP), &topic, partition, 0).unwrap();
+        }
         let settings = [
             ("group.id", GROUP),
             ("partition.assignment.strategy", assignor),
