@@ -22,8 +22,8 @@ need_program() {
 # Exports PENSTOCK_BIN as an absolute path, building the broker unless it is set already.
 need_broker() {
     if [[ -z ${PENSTOCK_BIN:-} ]]; then
-        # With --workspace, cargo reuses the libraries that it built for the tests.
-        cargo build --manifest-path "$root/Cargo.toml" --locked --workspace --bin penstock
+        # --workspace and --examples select the features that the tests use, so that libraries are built once.
+        cargo build --manifest-path "$root/Cargo.toml" --locked --workspace --examples --bin penstock
         PENSTOCK_BIN=$target/debug/penstock
     fi
     PENSTOCK_BIN=$(realpath "$PENSTOCK_BIN")

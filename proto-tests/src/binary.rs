@@ -19,8 +19,15 @@ pub fn path() -> &'static Path {
 /// Cargo tells a test only about its own package's binaries, so we have to ask for this one.
 fn build() -> PathBuf {
     let mut cargo = Command::new(env!("CARGO"));
-    // `--workspace` selects the same features as the build that made the tests, whose libraries are then reused.
-    cargo.args(["build", "--quiet", "--workspace", "--bin", "penstock", "--message-format=json-render-diagnostics"]);
+    cargo.args(["build", "--quiet", "--bin", "penstock", "--message-format=json-render-diagnostics"]);
+    // These select the same features as the build that made the tests, whose libraries are then reused.
+    cargo.args(["--workspace", "--examples"]);
+    // Cargo set these for us. Some build scripts watch them, and would run again at every change of caller.
+    for (name, _) in env::vars_os() {
+        if ["CARGO_MANIFEST_", "CARGO_PKG_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+            cargo.env_remove(name);
+        }
+    }
     if !cfg!(debug_assertions) {
         cargo.arg("--release");
     }
@@ -29,6 +36,8 @@ fn build() -> PathBuf {
 
     serde_json::Deserializer::from_slice(&output.stdout)
         .into_iter::<Value>()
-        .find_map(|message| message.ok()?["executable"].as_str().map(PathBuf::from))
+        .map_while(Result::ok)
+        .filter(|message| message["target"]["name"] == "penstock")
+        .find_map(|message| message["executable"].as_str().map(PathBuf::from))
         .expect("cargo names the binary it built")
 }
