@@ -5,7 +5,9 @@
 //! [`Group::tick`]. A request that has to wait for other members leaves a [`Reply`] behind.
 
 mod classic;
+mod codec;
 mod commits;
+mod embedded;
 mod error;
 mod offsets;
 mod records;
@@ -15,6 +17,7 @@ use std::time::{Duration, Instant};
 
 pub use classic::{Classic, Join, JoinRefusal, Joined, Phase, Protocol, Sync, Synced};
 pub use commits::NewCommit;
+pub use embedded::Named;
 pub use error::GroupError;
 pub use offsets::{Commit, Offsets};
 pub use records::Stored;
@@ -109,6 +112,17 @@ pub struct Summary {
     pub members: usize,
 }
 
+/// A member of a group on either protocol, and the partitions that it owns.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Owner {
+    pub member_id: String,
+    pub instance_id: Option<String>,
+    pub client_id: String,
+    pub client_host: String,
+    /// Empty while a classic group rebalances, and for members that are not consumers.
+    pub partitions: Named,
+}
+
 #[derive(Default)]
 pub struct Group {
     classic: Classic,
@@ -138,6 +152,11 @@ impl Group {
             protocol_type: self.classic.protocol_type().to_owned(),
             members: self.classic.members().len(),
         }
+    }
+
+    /// Every member, also those that own nothing.
+    pub fn owners(&self) -> Vec<Owner> {
+        self.classic.owners()
     }
 
     pub fn join(&mut self, cx: &mut Context<'_>, join: Join, reply: Reply<Result<Joined, JoinRefusal>>) {

@@ -13,8 +13,8 @@ pub use join::{Join, JoinRefusal, Joined};
 pub use members::{Member, Protocol};
 pub use sync::{Sync, Synced};
 
-use super::records::Reader;
-use super::{CONSUMER, Caller, Cause, Context, GroupError};
+use super::embedded::{Assignment, Subscription};
+use super::{CONSUMER, Caller, Cause, Context, GroupError, Owner};
 use members::Members;
 use rebalance::Gathering;
 
@@ -95,16 +95,27 @@ impl Classic {
         (self.phase == Phase::Empty).then_some(self.phase_since_ms)
     }
 
+    pub(super) fn owners(&self) -> Vec<Owner> {
+        // During a rebalance only the members know what they still hold.
+        let is_readable = self.phase == Phase::Stable && self.protocol_type == CONSUMER;
+        let owners = self.members.iter().map(|member| {
+            let assignment = is_readable.then(|| Assignment::read(&member.assignment)).flatten();
+            Owner {
+                member_id: member.id.clone(),
+                instance_id: member.instance_id.clone(),
+                client_id: member.client_id.clone(),
+                client_host: member.client_host.clone(),
+                partitions: assignment.unwrap_or_default().partitions,
+            }
+        });
+        owners.collect()
+    }
+
     pub(super) fn subscribed_topics(&self) -> Option<BTreeSet<String>> {
         let mut topics = BTreeSet::new();
         for member in self.members.iter() {
             let protocol = member.protocols.first().filter(|_| self.protocol_type == CONSUMER)?;
-            // Every version of a subscription starts with its version and its topics.
-            let mut subscription = Reader(&protocol.metadata);
-            subscription.i16()?;
-            for _ in 0..subscription.i32()? {
-                topics.insert(subscription.string()?);
-            }
+            topics.extend(Subscription::read(&protocol.metadata)?.topics);
         }
         Some(topics)
     }

@@ -3,8 +3,8 @@
 
 use super::{Classic, Member, Phase, Protocol};
 use crate::clock::millis;
-use crate::group::Context;
-use crate::group::records::{self, Reader, Writer};
+use crate::group::codec::{Reader, Writer};
+use crate::group::{Context, records};
 use crate::record::{NotStored, Producer};
 
 const VERSION: i16 = 3;
@@ -18,14 +18,14 @@ impl Classic {
         let mut out = Writer::new(VERSION);
         out.string(&self.protocol_type)?.i32(self.generation);
         out.nullable_string(self.protocol())?.nullable_string(self.leader.as_deref())?;
-        out.i64(self.phase_since_ms).i32(self.members.len() as i32);
+        out.i64(self.phase_since_ms).count(self.members.len());
         for member in self.members.iter() {
             out.string(&member.id)?.nullable_string(member.instance_id.as_deref())?;
             out.string(&member.client_id)?.string(&member.client_host)?;
             out.i32(member.rebalance_timeout.as_millis() as i32).i32(member.session_timeout.as_millis() as i32);
             out.bytes(&member.metadata(self.protocol())).bytes(&member.assignment);
         }
-        Ok(out.0)
+        Ok(out.finish())
     }
 
     pub(in crate::group) fn read(value: &mut Reader<'_>) -> Option<Self> {
