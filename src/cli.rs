@@ -62,9 +62,10 @@ fn run(settings: &Settings) -> Result<(), Box<dyn Error>> {
     runtime?.block_on(async {
         let signalled = stop_signal()?;
         let server = Server::start(settings)?;
+        let others = server.listeners().skip(1).map(|(name, address)| format!(" listener.{name}={address}"));
+        let (kafka, http, others) = (server.kafka_address(), server.http_address(), others.collect::<String>());
         // Nobody may be reading, which is no reason to stop.
-        let _ =
-            writeln!(io::stdout(), "penstock ready kafka={} http={}", server.kafka_address(), server.http_address());
+        let _ = writeln!(io::stdout(), "penstock ready kafka={kafka} http={http}{others}");
         signalled.await;
         server.stop().await.map_err(|error| format!("the last flush failed: {error}").into())
     })

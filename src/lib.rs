@@ -17,6 +17,7 @@ mod namespace;
 // Services
 mod log;
 mod metrics;
+mod tls;
 
 // Rules
 mod auth;
@@ -33,5 +34,8 @@ mod pattern;
 mod quiet;
 mod record;
 
-pub use config::{Assignment, HostPort, NamespaceSettings, ServerSettings, Settings, Tier, TopicSpec};
+pub use config::{
+    AccessSettings, Assignment, ClientAuth, HostPort, ListenerSpec, NamespaceSettings, Protocol, Secret,
+    ServerSettings, Settings, Tier, TlsSettings, TopicSpec, UserSpec,
+};
 pub use server::{Server, StartError};

@@ -41,3 +41,9 @@ pub const PATTERN_BYTES: usize = 32 * KIB;
 
 /// The longest value of a metric's label; every topic name fits. A longer one is cut, and ends in a hash of the whole.
 pub const LABEL_BYTES: usize = 256;
+
+/// ACLs in one namespace. A request for more gets `POLICY_VIOLATION`.
+pub const ACLS: usize = 100_000;
+
+/// Stored SCRAM credentials in one namespace. A request for more gets `POLICY_VIOLATION`.
+pub const SCRAM_CREDENTIALS: usize = 100_000;

@@ -1,5 +1,55 @@
 //! Who a client is, and what it may do.
 
+pub mod acl;
+mod authorizer;
+pub mod sasl;
+pub mod scram;
+mod users;
+
+use std::net::{IpAddr, SocketAddr};
+
+pub use authorizer::Authorizer;
+pub use users::{CredentialError, Users};
+
+/// As ACLs write it: `User:` and a name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Principal(String);
+
+impl Principal {
+    const TYPE: &str = "User:";
+
+    pub fn user(name: &str) -> Self {
+        Self([Self::TYPE, name].concat())
+    }
+
+    /// A client that has neither logged in nor shown a certificate.
+    pub fn anonymous() -> Self {
+        Self::user("ANONYMOUS")
+    }
+
+    /// In the settings, the type may be left out.
+    pub fn from_setting(text: &str) -> Self {
+        Self::user(text.strip_prefix(Self::TYPE).unwrap_or(text))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+/// All that an ACL can say about a client.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Caller {
+    pub principal: Principal,
+    pub host: IpAddr,
+}
+
+impl Caller {
+    pub fn new(principal: Principal, peer: SocketAddr) -> Self {
+        Self { principal, host: peer.ip().to_canonical() }
+    }
+}
+
 /// With Kafka's numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation {
@@ -15,6 +65,17 @@ pub enum Operation {
     IdempotentWrite = 12,
 }
 
+impl Operation {
+    /// Whoever is allowed one of these is allowed this too.
+    fn implied_by(self) -> &'static [Self] {
+        match self {
+            Self::Describe => &[Self::Read, Self::Write, Self::Delete, Self::Alter],
+            Self::DescribeConfigs => &[Self::AlterConfigs],
+            _ => &[],
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Resource<'a> {
     Topic(&'a str),
@@ -23,7 +84,17 @@ pub enum Resource<'a> {
     TransactionalId(&'a str),
 }
 
-impl Resource<'_> {
+impl<'a> Resource<'a> {
+    /// With Kafka's number for the type.
+    fn type_and_name(self) -> (i8, &'a str) {
+        match self {
+            Self::Topic(name) => (2, name),
+            Self::Group(name) => (3, name),
+            Self::Cluster => (4, "kafka-cluster"),
+            Self::TransactionalId(name) => (5, name),
+        }
+    }
+
     /// The operations that have a meaning on this kind of resource.
     pub fn operations(self) -> &'static [Operation] {
         use Operation::*;
@@ -35,3 +106,6 @@ impl Resource<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -4,8 +4,10 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::time::Duration;
 
+use super::value::items;
 use super::{ConfigError, Key, Overrides, Scope};
 use crate::clock::millis;
+use crate::limits::CLOCK_STEP;
 
 /// Where a value comes from; the first that has one wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,6 +95,12 @@ pub struct BrokerConfig {
     pub max_connections: usize,
     pub max_idle: Option<Duration>,
     pub max_request_bytes: usize,
+    pub sasl_mechanisms: Vec<String>,
+    pub max_login_bytes: usize,
+    pub login_timeout: Duration,
+    pub failed_login_delay: Duration,
+    pub session_lifetime: Option<Duration>,
+    pub allow_without_acl: bool,
     pub max_fetch_bytes: usize,
     pub max_fetch_sessions: usize,
     pub max_described_partitions: usize,
@@ -121,6 +129,13 @@ impl BrokerConfig {
             max_connections: view.get("max.connections"),
             max_idle: view.optional("connections.max.idle.ms").map(millis),
             max_request_bytes: view.get("socket.request.max.bytes"),
+            sasl_mechanisms: items(view.text("sasl.enabled.mechanisms")).map(str::to_owned).collect(),
+            max_login_bytes: view.get("sasl.server.max.receive.size"),
+            login_timeout: view.duration("socket.connection.setup.timeout.ms"),
+            failed_login_delay: view.duration("connection.failed.authentication.delay.ms"),
+            session_lifetime: Some(view.duration("connections.max.reauth.ms").min(CLOCK_STEP))
+                .filter(|span| !span.is_zero()),
+            allow_without_acl: view.get("allow.everyone.if.no.acl.found"),
             max_fetch_bytes: view.get("fetch.max.bytes"),
             max_fetch_sessions: view.get("max.incremental.fetch.session.cache.slots"),
             max_described_partitions: view.get("max.request.partition.size.limit"),

@@ -22,8 +22,9 @@ pub struct FileError {
 enum Cause {
     #[error(transparent)]
     Read(#[from] io::Error),
-    #[error(transparent)]
-    Syntax(#[from] toml::de::Error),
+    /// The parser's own text quotes the line, which may hold a password.
+    #[error("line {line}: {message}")]
+    Syntax { line: usize, message: String },
     #[error(transparent)]
     Flag(#[from] toml::ser::Error),
     #[error("unknown key {key:?}; the keys are {known}")]
@@ -44,7 +45,14 @@ impl Settings {
     fn over_text(mut self, text: &str) -> Result<Self, Cause> {
         let (server_keys, namespace_keys) = (keys_of::<ServerSettings>(), keys_of::<NamespaceSettings>());
         let (mut server, mut namespace) = (Table::new(), Table::new());
-        for (spelling, value) in text.parse::<Table>()? {
+        let syntax = |error: toml::de::Error| {
+            let before = text.bytes().take(error.span().map_or(0, |span| span.start));
+            Cause::Syntax {
+                line: 1 + before.filter(|&byte| byte == b'\n').count(),
+                message: error.message().to_owned(),
+            }
+        };
+        for (spelling, value) in text.parse::<Table>().map_err(syntax)? {
             let key = spelling.to_ascii_lowercase().replace('_', "-");
             let table = if server_keys.contains(&key) {
                 &mut server

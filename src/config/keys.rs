@@ -41,6 +41,7 @@ impl Key {
     }
 }
 
+const MECHANISMS: &[&str] = &["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"];
 const CODECS: &[&str] = &["uncompressed", "zstd", "lz4", "snappy", "gzip", "producer"];
 
 #[rustfmt::skip]
@@ -91,8 +92,11 @@ const GROUP: &[Key] = &[
 
 /// Besides these, the broker has every setting that a topic or group setting inherits.
 const BROKER: &[Key] = &[
+    key("allow.everyone.if.no.acl.found", Bool, "false").read_only(),
     key("auto.create.topics.enable", Bool, "true").read_only(),
+    key("connection.failed.authentication.delay.ms", Int(0), "100").read_only(),
     key("connections.max.idle.ms", Long(ANY), "600000").read_only(),
+    key("connections.max.reauth.ms", Long(0), "0").read_only(),
     key("delete.topic.enable", Bool, "true").read_only(),
     key("fetch.max.bytes", Int(1024), "57671680").read_only(),
     key("group.consumer.max.heartbeat.interval.ms", Int(1), "15000").read_only(),
@@ -115,6 +119,9 @@ const BROKER: &[Key] = &[
     key("offsets.retention.check.interval.ms", Long(1), "600000").read_only(),
     key("offsets.retention.minutes", Int(1), "10080").read_only(),
     key("producer.id.expiration.ms", Int(1), DAY),
+    key("sasl.enabled.mechanisms", List(MECHANISMS), "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512").read_only(),
+    key("sasl.server.max.receive.size", Int(1), "524288").read_only(),
+    key("socket.connection.setup.timeout.ms", Long(1), "10000").read_only(),
     key("socket.request.max.bytes", Int(1), "104857600").read_only(),
     key("transaction.max.timeout.ms", Int(1), "900000").read_only(),
     key("transactional.id.expiration.ms", Int(1), WEEK).read_only(),

@@ -1,17 +1,25 @@
 //! Settings: Penstock's own, from flags, variables and a file, and Kafka's, which clients can also change.
 
+mod access;
 mod broker;
 mod file;
 mod keys;
+mod listener;
 mod namespace;
+mod secret;
 mod server;
+mod tls;
 mod topic;
 mod value;
 
+pub use access::{AccessSettings, UserSpec};
 pub use broker::{BrokerConfig, GroupConfig, Layers, Source};
 pub use keys::{Key, Scope};
+pub use listener::{ListenerSpec, Protocol};
 pub use namespace::{Assignment, NamespaceSettings, Tier, TopicSpec};
+pub use secret::Secret;
 pub use server::{HostPort, ServerSettings};
+pub use tls::{ClientAuth, TlsSettings};
 pub use topic::{InvalidTopicName, TopicConfig, check_topic_name};
 pub use value::{ConfigError, Edit, Kind, Overrides};
 

@@ -8,7 +8,7 @@ use clap::{Args, ValueEnum};
 use serde::{Deserialize, Serialize};
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
-use super::{Overrides, Scope, check_topic_name};
+use super::{AccessSettings, Overrides, Scope, check_topic_name};
 
 /// What each namespace has for itself.
 #[derive(Args, Clone, Debug, Default, Serialize, Deserialize)]
@@ -34,6 +34,10 @@ pub struct NamespaceSettings {
     /// One of Kafka's broker settings, such as auto.create.topics.enable=false; repeatable
     #[arg(long, env = "PENSTOCK_SET", value_name = "KEY=VALUE", value_delimiter = ';')]
     pub set: Option<Vec<Assignment>>,
+
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub access: AccessSettings,
 }
 
 impl NamespaceSettings {
@@ -42,7 +46,7 @@ impl NamespaceSettings {
         let assigned = self.set.iter().flatten().map(|set| (set.name.clone(), set.value.clone()));
         let partitions =
             self.partitions.map(|count| ("num.partitions".to_owned(), count.get().min(i32::MAX as u32).to_string()));
-        assigned.chain(partitions).collect()
+        self.access.broker_defaults().into_iter().chain(assigned).chain(partitions).collect()
     }
 }
 

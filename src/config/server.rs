@@ -11,6 +11,8 @@ use clap::builder::BoolishValueParser;
 use serde::{Deserialize, Serialize};
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
+use super::{ListenerSpec, Protocol, TlsSettings};
+
 /// What all namespaces of a process share.
 #[derive(Args, Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
@@ -19,6 +21,14 @@ pub struct ServerSettings {
     /// Where Kafka clients connect; port 0 picks a free one [default: 127.0.0.1:9092 and [::1]:9092]
     #[arg(long, env = "PENSTOCK_KAFKA", value_name = "ADDR")]
     pub kafka: Option<HostPort>,
+
+    /// What --kafka speaks: PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL [default: PLAINTEXT]
+    #[arg(long, env = "PENSTOCK_KAFKA_PROTOCOL", value_name = "PROTOCOL")]
+    pub kafka_protocol: Option<Protocol>,
+
+    /// One more Kafka listener, as [NAME=]PROTOCOL://HOST:PORT[/ADVERTISED_HOST:PORT]; repeatable
+    #[arg(long, env = "PENSTOCK_LISTENER", value_name = "LISTENER", value_delimiter = ',')]
+    pub listener: Option<Vec<ListenerSpec>>,
 
     /// Where /metrics, /health and the control API are served [default: 127.0.0.1:5300]
     #[arg(long, env = "PENSTOCK_HTTP", value_name = "ADDR")]
@@ -45,6 +55,10 @@ pub struct ServerSettings {
     /// Threads that serve connections; one gives the lowest latency and the least CPU per request [default: 1]
     #[arg(long, env = "PENSTOCK_THREADS", value_name = "N")]
     pub threads: Option<NonZeroUsize>,
+
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub tls: TlsSettings,
 }
 
 /// A host name or IP address with a port. An IPv6 address is written in brackets and held without them.

@@ -3,10 +3,14 @@
 mod clock;
 mod error;
 mod guard;
+mod login;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::extract::State;
+use axum::extract::connect_info::IntoMakeServiceWithConnectInfo;
+use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use axum::routing::get;
@@ -24,17 +28,31 @@ pub struct App {
     pub kafka: HostPort,
     /// The listener is on a loopback address.
     pub is_local: bool,
+    /// The local CA's certificate as PEM, if the TLS listeners use it.
+    pub authority: Option<String>,
 }
 
-pub fn router(app: App) -> Router {
+pub fn router(app: App) -> IntoMakeServiceWithConnectInfo<Router, SocketAddr> {
     let app = Arc::new(app);
-    let control = clock::routes().layer(middleware::from_fn_with_state(app.clone(), guard::refuse_forged));
-    Router::new().route("/health", get(health)).route("/metrics", get(metrics)).nest("/api/v1", control).with_state(app)
+    let control = clock::routes()
+        .layer(middleware::from_fn_with_state(app.clone(), login::require_user))
+        .layer(middleware::from_fn_with_state(app.clone(), guard::refuse_forged));
+    Router::new()
+        .route("/health", get(health))
+        .route("/metrics", get(metrics))
+        .route("/ca.pem", get(authority))
+        .nest("/api/v1", control)
+        .with_state(app)
+        .into_make_service_with_connect_info()
 }
 
 /// In the words of Microsoft's Event Hubs emulator, for the tools that wait for it.
 async fn health() -> impl IntoResponse {
     Json(json!({ "status": "healthy", "message": "Service is healthy." }))
+}
+
+async fn authority(State(app): State<Arc<App>>) -> Result<String, ApiError> {
+    app.authority.clone().ok_or_else(|| ApiError(StatusCode::NOT_FOUND, "no listener uses the local CA".to_owned()))
 }
 
 async fn metrics(State(app): State<Arc<App>>) -> Result<impl IntoResponse, ApiError> {

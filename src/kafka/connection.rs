@@ -2,26 +2,28 @@
 //! answers together and in order. A bad request ends this connection and nothing else.
 
 use std::io;
+use std::net::SocketAddr;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{self, Waker};
 use std::time::Duration;
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use kafka_protocol::messages::ApiKey;
-use kafka_protocol::protocol::decode_request_header_from_buffer;
 use tokio::net::TcpStream;
 use tokio::time::{Instant, Sleep};
 use tracing::warn;
 
 use super::Listener;
-use super::apis::{Api, Serve};
+use super::apis::Serve;
 use super::context::{Client, Context};
 use super::inbox::Inbox;
+use super::login::{self, Admitted, Lease};
 use super::outbox::Outbox;
 use super::reply::Reply;
 use super::requests::{api_versions, produce};
-use super::transport;
+use crate::auth::sasl::LoginError;
+use crate::auth::{Caller, Principal};
 use crate::namespace::Namespace;
 
 /// Why a connection ends.
@@ -34,9 +36,21 @@ pub enum Close {
     #[error("{0}")]
     Io(#[from] io::Error),
     #[error(
-        "it claims a request of {claimed} bytes, and socket.request.max.bytes is {limit}; is it a Kafka client without TLS?"
+        "it claims a request of {claimed} bytes, above the {limit} of socket.request.max.bytes or, before a login, sasl.server.max.receive.size; does it speak the listener's protocol?"
     )]
     FrameSize { claimed: i32, limit: usize },
+    #[error("the TLS handshake failed: {0}")]
+    Tls(io::Error),
+    #[error("it did not finish TLS and SASL within socket.connection.setup.timeout.ms")]
+    LoginTimeout,
+    #[error("it sent {0:?} without logging in; is its security.protocol the listener's?")]
+    NotLoggedIn(ApiKey),
+    #[error("it asked for a SASL mechanism that is not in sasl.enabled.mechanisms")]
+    UnknownMechanism,
+    #[error("authentication failed: {0}")]
+    Login(#[from] LoginError),
+    #[error("it did not authenticate again within connections.max.reauth.ms")]
+    SessionEnded,
     #[error("API key {0} is not served")]
     UnknownApi(i16),
     #[error("{api:?} v{version} is not served")]
@@ -51,32 +65,43 @@ pub enum Close {
 
 impl Close {
     fn is_ordinary(&self) -> bool {
-        use io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset};
+        use io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof};
         match self {
-            Self::Io(error) => matches!(error.kind(), BrokenPipe | ConnectionAborted | ConnectionReset),
+            // A check that the port is open.
+            Self::Tls(error) if error.kind() == UnexpectedEof => true,
+            Self::Io(error) | Self::Tls(error) => {
+                matches!(error.kind(), BrokenPipe | ConnectionAborted | ConnectionReset)
+            }
             other => matches!(other, Self::Gone | Self::Idle),
+        }
+    }
+
+    fn report(&self, namespace: &Namespace, peer: SocketAddr) {
+        if !self.is_ordinary() {
+            warn!(namespace = namespace.name, "closing the connection from {peer}: {self}");
         }
     }
 }
 
-pub async fn serve(stream: TcpStream, namespace: Arc<Namespace>, listener: Arc<Listener>) {
+/// `home` is the listener's namespace, which is the connection's too unless its login chooses another.
+pub async fn serve(stream: TcpStream, home: Arc<Namespace>, listener: Arc<Listener>) {
     let (Ok(address), Ok(local)) = (stream.peer_addr(), stream.local_addr()) else { return };
-    let config = namespace.config();
-    let Some(_counted) = namespace.count_connection() else { return };
-    let client = Client {
-        address,
-        advertised: listener.advertise.clone().unwrap_or_else(|| local.into()),
-        namespace: namespace.clone(),
+    let Some(at_home) = home.count_connection() else { return };
+    let caller = Caller::new(Principal::anonymous(), address);
+    let admitted = login::admit(stream, Client { namespace: home.clone(), caller, listener, local }).await;
+    let Ok(Admitted { client, inbox, outbox, lease }) =
+        admitted.inspect_err(|close| close.report(&home, address)).map_err(drop)
+    else {
+        return;
     };
-    let (reader, writer) = transport::split(stream);
-    let mut connection = Connection {
-        client: &client,
-        inbox: Inbox::new(reader, config.max_request_bytes),
-        outbox: Outbox::new(writer),
-    };
-    let Err(close) = connection.run(config.max_idle).await;
+    let namespace = &client.namespace;
+    let counted = Some(at_home).filter(|_| Arc::ptr_eq(namespace, &home)).or_else(|| namespace.count_connection());
+    let Some(_counted) = counted else { return };
+    let mut connection = Connection { client: &client, inbox, outbox, lease };
+    let max_idle = namespace.config().max_idle;
+    let Err(close) = connection.run(max_idle).await;
+    close.report(namespace, address);
     if !close.is_ordinary() {
-        warn!(namespace = namespace.name, "closing the connection from {address}: {close}");
         // The requests before the bad one have taken effect, so their answers go out if they can at once.
         let _ = pin!(connection.outbox.send()).poll(&mut task::Context::from_waker(Waker::noop()));
     }
@@ -86,6 +111,7 @@ struct Connection<'a> {
     client: &'a Client,
     inbox: Inbox,
     outbox: Outbox,
+    lease: Option<Lease>,
 }
 
 impl<'a> Connection<'a> {
@@ -114,6 +140,11 @@ impl<'a> Connection<'a> {
                     return finished_or_bad.map(drop);
                 }
             };
+            if let Some(lease) = self.lease.filter(|lease| lease.is_due(&cx)) {
+                self.produce(std::mem::take(&mut produces)).await?;
+                self.lease = Box::pin(lease.renew(&cx, body, &mut self.inbox, &mut self.outbox)).await?;
+                continue;
+            }
             let reply = match cx.api.serve {
                 Serve::Produce => {
                     produces.push((cx, body));
@@ -134,17 +165,7 @@ impl<'a> Connection<'a> {
 
     fn next_request(&mut self) -> Result<Option<(Context<'a>, Bytes)>, Close> {
         let frame = if self.outbox.has_room() { self.inbox.next_frame()? } else { None };
-        let Some(mut frame) = frame else { return Ok(None) };
-        let mut start = frame.get(..4).ok_or_else(|| Close::Malformed("it has no header".into()))?;
-        let (key, version) = (start.get_i16(), start.get_i16());
-        let api = Api::find(key).ok_or(Close::UnknownApi(key))?;
-        // A client has to ask before it can know which versions of the question are served.
-        if !api.serves(version) && api.key != ApiKey::ApiVersions {
-            return Err(Close::UnknownVersion { api: api.key, version });
-        }
-        let header =
-            decode_request_header_from_buffer(&mut frame).map_err(|error| Close::Malformed(error.to_string()))?;
-        Ok(Some((Context::new(self.client, api, header), frame)))
+        frame.map(|frame| Context::read(self.client, frame)).transpose()
     }
 
     async fn produce(&mut self, requests: Vec<(Context<'_>, Bytes)>) -> Result<(), Close> {
@@ -165,12 +186,7 @@ impl<'a> Connection<'a> {
 
     fn answer(&mut self, cx: &Context<'_>, reply: Reply) {
         let namespace = cx.namespace;
-        let took = namespace.clock.now().instant.saturating_duration_since(cx.arrived.instant);
-        namespace.metrics.request(
-            cx.api.key as i16,
-            &cx.api.key,
-            took + reply.hold.map_or(Duration::ZERO, |hold| hold.delay),
-        );
+        cx.count(reply.hold.map_or(Duration::ZERO, |hold| hold.delay));
         if reply.is_silent() {
             return;
         }

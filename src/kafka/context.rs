@@ -2,27 +2,47 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::{BrokerId, RequestHeader};
-use kafka_protocol::protocol::{Decodable, StrBytes};
+use kafka_protocol::messages::{ApiKey, BrokerId, RequestHeader};
+use kafka_protocol::protocol::{Decodable, StrBytes, decode_request_header_from_buffer};
 use uuid::Uuid;
 
+use super::Listener;
 use super::apis::Api;
 use super::connection::Close;
 use super::failure::Failure;
-use crate::auth::{Operation, Resource};
+use crate::auth::{Caller, Operation, Principal, Resource};
 use crate::clock::Now;
 use crate::config::HostPort;
 use crate::namespace::{Namespace, Topic};
 
-/// The same for all requests of a connection.
+/// The same for all requests of a connection, once it has logged in.
+#[derive(Clone)]
 pub struct Client {
     pub namespace: Arc<Namespace>,
-    pub address: SocketAddr,
+    pub caller: Caller,
+    pub listener: Arc<Listener>,
+    /// The address that it connected to.
+    pub local: SocketAddr,
+}
+
+impl Client {
     /// Where this client is told that the broker is.
-    pub advertised: HostPort,
+    pub fn advertised(&self) -> HostPort {
+        self.listener.advertised(self.local)
+    }
+
+    /// This connection, as a login has shown it to be.
+    pub fn bound_to(&self, namespace: &Arc<Namespace>, principal: Principal) -> Self {
+        Self { namespace: namespace.clone(), caller: Caller { principal, ..self.caller }, ..self.clone() }
+    }
+
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.namespace, &other.namespace) && self.caller == other.caller
+    }
 }
 
 pub struct Context<'a> {
@@ -42,9 +62,25 @@ pub struct Node {
 }
 
 impl<'a> Context<'a> {
-    pub fn new(client: &'a Client, api: &'static Api, header: RequestHeader) -> Self {
+    /// Splits a request into its context and its body.
+    pub fn read(client: &'a Client, mut frame: Bytes) -> Result<(Self, Bytes), Close> {
+        let mut start = frame.get(..4).ok_or_else(|| Close::Malformed("it has no header".into()))?;
+        let (key, version) = (start.get_i16(), start.get_i16());
+        let api = Api::find(key).ok_or(Close::UnknownApi(key))?;
+        // A client has to ask before it can know which versions of the question are served.
+        if !api.serves(version) && api.key != ApiKey::ApiVersions {
+            return Err(Close::UnknownVersion { api: api.key, version });
+        }
+        let header =
+            decode_request_header_from_buffer(&mut frame).map_err(|error| Close::Malformed(error.to_string()))?;
         let namespace = &client.namespace;
-        Self { client, namespace, api, version: header.request_api_version, header, arrived: namespace.clock.now() }
+        Ok((Self { client, namespace, api, version, header, arrived: namespace.clock.now() }, frame))
+    }
+
+    /// Records in the metrics that the request is answered, and will be `held` before its answer goes out.
+    pub fn count(&self, held: Duration) {
+        let took = self.namespace.clock.now().instant.saturating_duration_since(self.arrived.instant);
+        self.namespace.metrics.request(self.api.key as i16, &self.api.key, took + held);
     }
 
     pub fn decode<R: Decodable>(&self, mut body: Bytes) -> Result<R, Close> {
@@ -58,7 +94,7 @@ impl<'a> Context<'a> {
 
     /// As Java prints an address, which is how Kafka's tools expect it.
     pub fn client_host(&self) -> String {
-        format!("/{}", self.client.address.ip().to_canonical())
+        format!("/{}", self.client.caller.host)
     }
 
     pub fn node_id(&self) -> BrokerId {
@@ -66,24 +102,24 @@ impl<'a> Context<'a> {
     }
 
     pub fn node(&self) -> Node {
-        let HostPort { host, port } = &self.client.advertised;
-        Node { id: self.node_id(), host: text(host), port: (*port).into() }
+        let HostPort { host, port } = self.client.advertised();
+        Node { id: self.node_id(), host: host.into(), port: port.into() }
     }
 
-    /// Without an authorizer, Kafka allows everything.
-    pub fn may(&self, _: Operation, _: Resource<'_>) -> bool {
-        true
+    pub fn may(&self, operation: Operation, resource: Resource<'_>) -> bool {
+        self.namespace.allows(&self.client.caller, operation, resource)
     }
 
     /// Whether there can be any topic that the client may write to (KIP-679).
     pub fn may_write_some_topic(&self) -> bool {
-        true
+        self.namespace.allows_writing_some_topic(&self.client.caller)
     }
 
     pub fn authorize(&self, operation: Operation, resource: Resource<'_>) -> Result<(), Failure> {
         if self.may(operation, resource) {
             return Ok(());
         }
+        self.namespace.report_denial(&self.client.caller, operation, resource);
         Err(Failure::from(match resource {
             Resource::Topic(_) => ResponseError::TopicAuthorizationFailed,
             Resource::Group(_) => ResponseError::GroupAuthorizationFailed,

@@ -3,6 +3,8 @@
 use kafka_protocol::ResponseError::{self, *};
 use kafka_protocol::protocol::StrBytes;
 
+use crate::auth::CredentialError;
+use crate::auth::acl::AclError;
 use crate::capacity::Limit;
 use crate::config::ConfigError;
 use crate::group::GroupError;
@@ -53,6 +55,15 @@ pub fn require(holds: bool, error: ResponseError, message: &str) -> Result<(), F
     if holds { Ok(()) } else { Err(Failure::new(error, message)) }
 }
 
+/// The result of each of a request's `count` items, which all share a failure of the whole.
+pub fn for_each_item<T, E: Into<Failure>>(
+    whole: Result<Vec<Result<T, E>>, Failure>,
+    count: usize,
+) -> impl Iterator<Item = Result<T, Failure>> {
+    let shared = whole.as_ref().err().map(|failure| vec![failure.clone(); count]).into_iter().flatten().map(Err);
+    whole.into_iter().flatten().map(|item| item.map_err(Into::into)).chain(shared)
+}
+
 impl From<ResponseError> for Failure {
     fn from(error: ResponseError) -> Self {
         Self { error, message: None }
@@ -71,6 +82,30 @@ impl From<Limit> for Failure {
             PolicyViolation,
             format_args!("The request would be throttled past its time-out by the limit {}.", limit.name()),
         )
+    }
+}
+
+impl From<AclError> for Failure {
+    fn from(error: AclError) -> Self {
+        let code = match error {
+            AclError::Disabled => SecurityDisabled,
+            AclError::Invalid(_) => InvalidRequest,
+            AclError::TooMany => PolicyViolation,
+            AclError::NotStored(_) => KafkaStorageError,
+        };
+        Self::new(code, error)
+    }
+}
+
+impl From<CredentialError> for Failure {
+    fn from(error: CredentialError) -> Self {
+        let code = match error {
+            CredentialError::NoName | CredentialError::Iterations => UnacceptableCredential,
+            CredentialError::NotFound => ResourceNotFound,
+            CredentialError::Configured | CredentialError::TooMany => PolicyViolation,
+            CredentialError::NotStored(_) => KafkaStorageError,
+        };
+        Self::new(code, error)
     }
 }
 

@@ -15,7 +15,7 @@ pub struct Inbox {
     buffer: BytesMut,
     /// The room to have for each read. It grows with what the client really sends, never with what it claims.
     read_size: usize,
-    max_frame_bytes: usize,
+    pub max_frame_bytes: usize,
     has_ended: bool,
 }
 

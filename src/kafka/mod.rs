@@ -5,18 +5,12 @@ mod connection;
 mod context;
 mod failure;
 mod inbox;
+mod listener;
+mod login;
 mod outbox;
 mod reply;
 mod requests;
 mod transport;
 
 pub use connection::serve;
-
-use crate::config::HostPort;
-
-/// What the connections of one listener share.
-#[derive(Clone, Debug, Default)]
-pub struct Listener {
-    /// The address to give to clients, if not the one that they connected to.
-    pub advertise: Option<HostPort>,
-}
+pub use listener::Listener;

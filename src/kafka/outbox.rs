@@ -16,6 +16,8 @@ use crate::log::FileRange;
 const BUFFERS_PER_WRITE: usize = 64;
 /// How much of a range is in memory at a time when it cannot be sent from its file.
 const LOAD_BYTES: u64 = 1 << 20;
+/// Up to this, copying a cached range costs less than handing it to another thread.
+const INLINE_BYTES: usize = 256 << 10;
 
 enum Chunk {
     Bytes(Bytes),
@@ -39,7 +41,7 @@ impl Outbox {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.chunks.is_empty()
+        self.chunks.is_empty() && self.writer.is_flushed()
     }
 
     pub fn has_room(&self) -> bool {
@@ -57,13 +59,20 @@ impl Outbox {
         for (at, range) in ranges {
             self.unsent_bytes += range.size();
             self.chunks.push_back(Chunk::Bytes(frame.split_to(at - queued)));
-            let is_direct = self.writer.sends_files() && range.is_cached();
-            self.chunks.push_back(if is_direct { Chunk::File(range) } else { Chunk::Unloaded(range) });
+            self.chunks.push_back(self.chunk_for(range));
             queued = at;
         }
         if !frame.is_empty() {
             self.chunks.push_back(Chunk::Bytes(frame));
         }
+    }
+
+    fn chunk_for(&self, range: FileRange) -> Chunk {
+        if self.writer.sends_files() {
+            return if range.is_cached() { Chunk::File(range) } else { Chunk::Unloaded(range) };
+        }
+        let copy = if range.size() <= INLINE_BYTES { range.to_vec_if_cached() } else { None };
+        copy.map_or(Chunk::Unloaded(range), |bytes| Chunk::Bytes(bytes.into()))
     }
 
     /// Sends everything. It can be dropped at any point and called again.
@@ -80,6 +89,7 @@ impl Outbox {
                 }
                 Chunk::Loading(loading) => *chunk = Chunk::Bytes(loading.await??.into()),
                 Chunk::Wait(event) => {
+                    self.writer.flush().await?;
                     let result = event.await;
                     self.chunks.pop_front();
                     // What was waiting must never go out now.
@@ -87,7 +97,7 @@ impl Outbox {
                 }
             }
         }
-        Ok(())
+        self.writer.flush().await
     }
 
     /// Writes the buffers at the front with one system call.

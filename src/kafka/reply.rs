@@ -40,6 +40,11 @@ impl Reply {
         Ok(Self { frame: frame.into(), ranges, hold: None })
     }
 
+    /// A frame without a header.
+    pub fn bare(token: &[u8]) -> Result<Self, Close> {
+        Self::from_parts([&[0; SIZE_BYTES], token].concat(), Vec::new())
+    }
+
     pub fn is_silent(&self) -> bool {
         self.frame.is_empty()
     }

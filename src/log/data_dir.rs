@@ -88,6 +88,11 @@ impl DataDir {
         self.temporary.is_some()
     }
 
+    /// Where the local CA is kept.
+    pub fn tls(&self) -> PathBuf {
+        self.path.join("tls")
+    }
+
     /// Where the logs of a namespace are.
     pub fn logs_of(&self, namespace: &str) -> PathBuf {
         self.path.join("namespaces").join(namespace).join("logs")

@@ -4,6 +4,7 @@
 //! No lock is held across an `await`, and they are taken in this order: transaction, catalog, group,
 //! topic map, partition.
 
+mod access;
 mod catalog;
 mod chores;
 mod configs;
@@ -43,6 +44,7 @@ use crate::config::{BrokerConfig, Layers, NamespaceSettings, Overrides};
 use crate::log::{DataDir, FileCache};
 use crate::metrics::Metrics;
 use crate::quiet::Quiet;
+use access::Access;
 use catalog::Catalog;
 use groups::Groups;
 use storage::Storage;
@@ -79,6 +81,7 @@ pub struct Namespace {
     pub metrics: Metrics,
     pub fetch_sessions: FetchSessions,
     config: RwLock<Arc<BrokerConfig>>,
+    access: Access,
     group_overrides: DashMap<String, Overrides>,
     storage: Storage,
     catalog: Mutex<Catalog>,
@@ -99,12 +102,14 @@ impl Namespace {
         let storage = Storage::open(name, disk, metrics.storage_errors.clone())?;
         let (mut catalog, stored) = Catalog::open(&storage)?;
         let layers = Layers { start: settings.broker_overrides(), ..configs::stored_layers(&stored)? };
+        let config = BrokerConfig::new(layers);
         let namespace = Self {
             name: name.to_owned(),
             cluster_id: catalog.cluster_id(&stored, &storage, clock.now())?,
             metrics,
             fetch_sessions: FetchSessions::default(),
-            config: RwLock::new(Arc::new(BrokerConfig::new(layers))),
+            access: Access::open(&settings.access, &config, &stored)?,
+            config: RwLock::new(Arc::new(config)),
             group_overrides: configs::stored_group_overrides(&stored)?,
             catalog: Mutex::new(catalog),
             topics: Topics::default(),

@@ -1,5 +1,6 @@
 //! A running Penstock: settings in, listeners up, and an orderly stop.
 
+mod kafka;
 mod listen;
 
 use std::io;
@@ -10,14 +11,16 @@ use std::sync::Arc;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use tracing::warn;
 
-use crate::config::{HostPort, ServerSettings, Settings};
+use crate::config::{ClientAuth, HostPort, Protocol, ServerSettings, Settings};
+use crate::http;
+use crate::kafka::Listener;
 use crate::log::{DataDir, DataDirError, FileCache};
 use crate::namespace::{self, Disk, Namespace, OpenError};
-use crate::{http, kafka};
+use crate::tls::{Tls, TlsError};
 use listen::{ListenError, Listening};
 
-const KAFKA_PORT: u16 = 9092;
 const HTTP_PORT: u16 = 5300;
 const DATA_DIR: &str = "penstock-data";
 
@@ -27,6 +30,10 @@ pub enum StartError {
     Contradiction,
     #[error(transparent)]
     Listen(#[from] ListenError),
+    #[error("two listeners are named {0}; write --listener NAME=PROTOCOL://HOST:PORT with another name")]
+    ListenerName(String),
+    #[error(transparent)]
+    Tls(#[from] TlsError),
     #[error(transparent)]
     DataDir(#[from] DataDirError),
     #[error(transparent)]
@@ -34,7 +41,8 @@ pub enum StartError {
 }
 
 pub struct Server {
-    kafka_address: SocketAddr,
+    /// That of `--kafka` first.
+    listeners: Vec<Arc<Listener>>,
     http_address: SocketAddr,
     namespace: Arc<Namespace>,
     background: JoinHandle<io::Result<()>>,
@@ -58,33 +66,42 @@ impl Server {
     /// Recovers the data and starts serving on the current Tokio runtime. Clients can connect once this returns.
     pub fn start(settings: &Settings) -> Result<Self, StartError> {
         let given = &settings.server;
-        let loopback = |port| HostPort { host: "127.0.0.1".to_owned(), port };
-        let kafka = Listening::on(given.kafka.as_ref().unwrap_or(&loopback(KAFKA_PORT)), "kafka")?;
-        let twin = given.kafka.is_none().then(|| kafka.ipv6_twin()).flatten();
-        let http = Listening::on(given.http.as_ref().unwrap_or(&loopback(HTTP_PORT)), "http")?;
-        let (kafka_address, http_address) = (kafka.address, http.address);
-        let namespace = Namespace::open(namespace::DEFAULT_NAME, &settings.namespace, open_disk(given)?)?;
+        let bound = kafka::bind(given)?;
+        let default_http = HostPort { host: "127.0.0.1".to_owned(), port: HTTP_PORT };
+        let http = Listening::on(given.http.as_ref().unwrap_or(&default_http), "http")?;
+        let http_address = http.address;
+        let disk = open_disk(given)?;
+        let needs_tls = bound.iter().any(|listener| listener.spec.protocol.has_tls());
+        let tls = needs_tls.then(|| Tls::open(&given.tls, &disk.dir.tls()).map(Arc::new)).transpose()?;
+        let namespace = Namespace::open(namespace::DEFAULT_NAME, &settings.namespace, disk)?;
 
         let tasks = Tasks::default();
-        let listener = Arc::new(kafka::Listener { advertise: given.advertise.clone() });
-        for listening in [kafka].into_iter().chain(twin) {
-            let (connections, namespace, listener) = (tasks.clone(), namespace.clone(), listener.clone());
-            tasks.spawn(listening.accept_all(move |stream| {
-                connections.spawn(kafka::serve(stream, namespace.clone(), listener.clone()))
-            }));
-        }
+        let listeners: Vec<_> = bound.into_iter().map(|bound| bound.serve(&namespace, tls.as_ref(), &tasks)).collect();
+        warn_of_idle_security(settings, &listeners, &namespace);
         let app = http::App {
             namespace: namespace.clone(),
-            kafka: given.advertise.clone().unwrap_or(kafka_address.into()),
+            kafka: listeners[0].advertised(listeners[0].address),
             is_local: http_address.ip().is_loopback(),
+            authority: tls.and_then(|tls| tls.authority_pem().map(str::to_owned)),
         };
         let stopping = tasks.stopping.clone().cancelled_owned();
         tasks.spawn(async move { axum::serve(http.socket, http::router(app)).with_graceful_shutdown(stopping).await });
-        Ok(Self { kafka_address, http_address, background: tokio::spawn(namespace.clone().run()), namespace, tasks })
+        Ok(Self { listeners, http_address, background: tokio::spawn(namespace.clone().run()), namespace, tasks })
     }
 
     pub fn kafka_address(&self) -> SocketAddr {
-        self.kafka_address
+        self.listeners[0].address
+    }
+
+    /// The Kafka listeners by name, that of `--kafka` first.
+    pub fn listeners(&self) -> impl Iterator<Item = (&str, SocketAddr)> {
+        self.listeners.iter().map(|listener| (listener.name.as_str(), listener.address))
+    }
+
+    /// Changes the address that a listener gives to its clients. Returns whether there is such a listener.
+    pub fn advertise(&self, listener: &str, address: HostPort) -> bool {
+        let named = self.listeners.iter().find(|known| known.name.eq_ignore_ascii_case(listener));
+        named.map(|listener| listener.advertise(address)).is_some()
     }
 
     pub fn http_address(&self) -> SocketAddr {
@@ -98,6 +115,21 @@ impl Server {
         self.tasks.tracker.wait().await;
         self.namespace.stop();
         self.background.await?
+    }
+}
+
+/// Settings that look as if they protected the broker, and do not.
+fn warn_of_idle_security(settings: &Settings, listeners: &[Arc<Listener>], namespace: &Namespace) {
+    let any = |has: fn(Protocol) -> bool| listeners.iter().any(|listener| has(listener.protocol));
+    let (access, tls) = (&settings.namespace.access, &settings.server.tls);
+    if access.user.is_some() && !any(Protocol::has_sasl) {
+        warn!("no Kafka listener asks for a login; add --kafka-protocol SASL_PLAINTEXT or SASL_SSL");
+    }
+    if (tls.tls_cert.is_some() || tls.client_auth() != ClientAuth::None) && !any(Protocol::has_tls) {
+        warn!("no Kafka listener has TLS; add --kafka-protocol SSL or SASL_SSL");
+    }
+    if access.acls == Some(true) && access.super_users().next().is_none() && namespace.config().allow_without_acl {
+        warn!("there is no --super-user, so a resource without ACLs is open to everyone");
     }
 }
 

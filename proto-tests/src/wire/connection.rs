@@ -138,17 +138,22 @@ impl Connection {
     /// Reads an answer that has another version than its request.
     #[track_caller]
     pub fn receive_at<R: Request>(&mut self, version: i16, pending: Pending<R>) -> R::Response {
-        let mut length = [0; 4];
-        self.stream.read_exact(&mut length).expect("an answer");
-        let mut message = vec![0; u32::from_be_bytes(length) as usize];
-        self.stream.read_exact(&mut message).expect("the rest of the answer");
-        let mut message = Bytes::from(message);
-
+        let mut message = self.receive_frame();
         let header = ResponseHeader::decode(&mut message, R::Response::header_version(version)).expect("a header");
         assert_eq!(header.correlation_id, pending.correlation_id, "the answer belongs to another request");
         let response = R::Response::decode(&mut message, version).expect("a well-formed answer");
         assert!(message.is_empty(), "{} bytes follow the answer", message.len());
         response
+    }
+
+    /// Reads what follows the next length.
+    #[track_caller]
+    pub fn receive_frame(&mut self) -> Bytes {
+        let mut length = [0; 4];
+        self.stream.read_exact(&mut length).expect("an answer");
+        let mut message = vec![0; u32::from_be_bytes(length) as usize];
+        self.stream.read_exact(&mut message).expect("the rest of the answer");
+        message.into()
     }
 
     /// Whether the broker neither answers nor hangs up for a moment.

@@ -8,6 +8,7 @@ mod cluster;
 mod configs;
 mod groups;
 mod records;
+mod sasl;
 mod topics;
 mod transactions;
 
@@ -28,6 +29,8 @@ const FAMILIES: &[(Family, &[&str])] = &[
     (configs::PROBES, &[]),
     (groups::PROBES, &[]),
     (records::PROBES, &[]),
+    (sasl::CREDENTIAL_PROBES, &[]),
+    (sasl::LOGIN_PROBES, sasl::LOGIN_FLAGS),
     (topics::PROBES, &[]),
     (transactions::PROBES, &[]),
 ];

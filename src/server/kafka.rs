@@ -1,0 +1,55 @@
+//! The Kafka listeners: the one of `--kafka`, and those of `--listener`.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::listen::Listening;
+use super::{StartError, Tasks};
+use crate::config::{HostPort, ListenerSpec, ServerSettings};
+use crate::kafka::{self, Listener};
+use crate::namespace::Namespace;
+use crate::tls::Tls;
+
+const DEFAULT_PORT: u16 = 9092;
+
+/// A listener that has its port, and does not accept yet.
+pub struct Bound {
+    pub spec: ListenerSpec,
+    socket: Listening,
+    ipv6_twin: Option<Listening>,
+}
+
+/// The first is the listener of `--kafka`.
+pub fn bind(given: &ServerSettings) -> Result<Vec<Bound>, StartError> {
+    let main = ListenerSpec {
+        name: ListenerSpec::MAIN.to_owned(),
+        protocol: given.kafka_protocol.unwrap_or_default(),
+        address: given.kafka.clone().unwrap_or(HostPort { host: "127.0.0.1".to_owned(), port: DEFAULT_PORT }),
+        advertise: given.advertise.clone(),
+    };
+    let specs = [main].into_iter().chain(given.listener.iter().flatten().cloned()).collect_vec();
+    if let Some(name) = specs.iter().map(|spec| spec.name.to_ascii_lowercase()).duplicates().next() {
+        return Err(StartError::ListenerName(name));
+    }
+    let bind_one = |spec: ListenerSpec| {
+        let is_main = spec.name == ListenerSpec::MAIN;
+        let socket = Listening::on(&spec.address, if is_main { "kafka" } else { "listener" })?;
+        let means_both = (is_main && given.kafka.is_none()) || spec.address.host == "localhost";
+        Ok(Bound { ipv6_twin: means_both.then(|| socket.ipv6_twin()).flatten(), socket, spec })
+    };
+    specs.into_iter().map(bind_one).collect()
+}
+
+impl Bound {
+    pub(super) fn serve(self, namespace: &Arc<Namespace>, tls: Option<&Arc<Tls>>, tasks: &Tasks) -> Arc<Listener> {
+        let listener = Arc::new(Listener::new(&self.spec, self.socket.address, tls));
+        for listening in [self.socket].into_iter().chain(self.ipv6_twin) {
+            let (connections, namespace, listener) = (tasks.clone(), namespace.clone(), listener.clone());
+            tasks.spawn(listening.accept_all(move |stream| {
+                connections.spawn(kafka::serve(stream, namespace.clone(), listener.clone()))
+            }));
+        }
+        listener
+    }
+}

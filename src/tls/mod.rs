@@ -1,0 +1,196 @@
+//! The server's side of TLS, for any front end: from given certificates, or from a local CA.
+
+mod authority;
+mod subject;
+
+use std::io;
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::pem::{self, PemObject};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::danger::ClientCertVerifier;
+use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{RootCertStore, ServerConfig};
+use tokio::net::TcpStream;
+use tokio_rustls::LazyConfigAcceptor;
+use tracing::info;
+
+use crate::config::{ClientAuth, TlsSettings};
+use authority::Authority;
+
+pub type TlsStream = tokio_rustls::server::TlsStream<TcpStream>;
+
+const LOCAL_NAMES: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
+
+#[derive(Debug, thiserror::Error)]
+pub enum TlsError {
+    #[error("--tls-key needs --tls-cert")]
+    KeyAlone,
+    #[error("cannot use {} for --{flag}: {reason}", .path.display())]
+    File { flag: &'static str, path: PathBuf, reason: String },
+    #[error("--tls-name {0:?} is not a host name or an IP address")]
+    HostName(String),
+    #[error("--tls-client {0:?} must start with a letter or a digit, and go on with those or with . _ - @")]
+    ClientName(String),
+    #[error("cannot use the local CA in {}: {cause}; delete that directory to get a new CA", .dir.display())]
+    Authority { dir: PathBuf, cause: io::Error },
+}
+
+/// A connection whose handshake is done.
+pub struct Secured {
+    pub stream: TlsStream,
+    /// Of the client's certificate, as Kafka writes it.
+    pub subject: Option<String>,
+}
+
+/// What the TLS listeners of a process share.
+pub struct Tls {
+    provider: Arc<CryptoProvider>,
+    certificate: Certificate,
+    client_verifier: Arc<dyn ClientCertVerifier>,
+}
+
+enum Certificate {
+    Given(Arc<CertifiedKey>),
+    /// Made for each connection, since a broker cannot know beforehand by which names it will be reached.
+    Issued {
+        authority: Box<Authority>,
+        names: Vec<String>,
+    },
+}
+
+impl Tls {
+    /// `dir` holds the local CA, which is made only if the settings need it.
+    pub fn open(settings: &TlsSettings, dir: &Path) -> Result<Self, TlsError> {
+        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is far smaller than aws-lc")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let names = host_names(settings)?;
+        let authority = || open_authority(settings, dir);
+        let certificate = match (&settings.tls_cert, &settings.tls_key) {
+            (Some(chain), key) => Certificate::Given(Arc::new(read_identity(chain, key.as_deref(), &provider)?)),
+            (None, Some(_)) => return Err(TlsError::KeyAlone),
+            (None, None) => Certificate::Issued { authority: Box::new(authority()?), names },
+        };
+        if settings.client_auth() == ClientAuth::None {
+            return Ok(Self { provider, certificate, client_verifier: WebPkiClientVerifier::no_client_auth() });
+        }
+        let mut roots = RootCertStore::empty();
+        if let Some(path) = &settings.tls_client_ca {
+            for root in read_certificates(path, "tls-client-ca")? {
+                roots.add(root).map_err(|error| unusable("tls-client-ca", path, error))?;
+            }
+        }
+        if settings.tls_client_ca.is_none() || settings.tls_client.is_some() {
+            roots.add_parsable_certificates([match &certificate {
+                Certificate::Issued { authority, .. } => authority.certificate.clone(),
+                Certificate::Given(_) => authority()?.certificate,
+            }]);
+        }
+        let mut verifier = WebPkiClientVerifier::builder_with_provider(Arc::new(roots), provider.clone());
+        if settings.client_auth() == ClientAuth::Requested {
+            verifier = verifier.allow_unauthenticated();
+        }
+        Ok(Self { provider, certificate, client_verifier: verifier.build().expect("there is at least one root") })
+    }
+
+    /// The local CA's certificate as PEM, if that is what clients must trust.
+    pub fn authority_pem(&self) -> Option<&str> {
+        match &self.certificate {
+            Certificate::Issued { authority, .. } => Some(&authority.pem),
+            Certificate::Given(_) => None,
+        }
+    }
+
+    /// Shakes hands; the caller sets the deadline. `advertised` is the host that this client will be sent to next.
+    /// A client is asked for a certificate only where it `checks_clients`, and then as the settings say.
+    pub async fn accept(&self, stream: TcpStream, advertised: &str, checks_clients: bool) -> io::Result<Secured> {
+        let local = stream.local_addr()?.ip().to_canonical().to_string();
+        let started = LazyConfigAcceptor::new(Default::default(), stream).await?;
+        let certificate = match &self.certificate {
+            Certificate::Given(certificate) => certificate.clone(),
+            Certificate::Issued { authority, names } => {
+                let hello = started.client_hello();
+                let known = names.iter().map(String::as_str).chain([local.as_str(), advertised]);
+                Arc::new(authority.certify_server(known.chain(hello.server_name()), &self.provider)?)
+            }
+        };
+        let verifier =
+            if checks_clients { self.client_verifier.clone() } else { WebPkiClientVerifier::no_client_auth() };
+        let mut config = ServerConfig::builder_with_provider(self.provider.clone())
+            .with_safe_default_protocol_versions()
+            .map_err(io::Error::other)?
+            .with_client_cert_verifier(verifier)
+            .with_cert_resolver(Arc::new(SingleCertAndKey::from(certificate)));
+        // Connections last long, so resuming sessions would save nothing.
+        config.session_storage = Arc::new(NoServerSessionStorage {});
+        config.send_tls13_tickets = 0;
+
+        let stream = started.into_stream(Arc::new(config)).await?;
+        let presented = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
+        let subject = presented.map(|certificate| subject::of(certificate)).transpose().map_err(io::Error::other)?;
+        Ok(Secured { stream, subject })
+    }
+}
+
+fn host_names(settings: &TlsSettings) -> Result<Vec<String>, TlsError> {
+    let is_host = |name: &str| {
+        let is_label = |label: &str| label.chars().all(|c| c.is_ascii_alphanumeric() || "-_*".contains(c));
+        name.parse::<IpAddr>().is_ok() || name.split('.').all(|label| !label.is_empty() && is_label(label))
+    };
+    let names = LOCAL_NAMES.into_iter().chain(settings.tls_name.iter().flatten().map(|name| name.trim()));
+    names
+        .map(|name| if is_host(name) { Ok(name.to_owned()) } else { Err(TlsError::HostName(name.to_owned())) })
+        .collect()
+}
+
+fn open_authority(settings: &TlsSettings, dir: &Path) -> Result<Authority, TlsError> {
+    let failed = |cause| TlsError::Authority { dir: dir.to_owned(), cause };
+    let authority = Authority::open(dir).map_err(failed)?;
+    info!("the local CA's certificate is {}", authority.certificate_path().display());
+    for name in settings.tls_client.iter().flatten().map(|name| name.trim()) {
+        // The name becomes a file's.
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-@".contains(c);
+        if !name.starts_with(|c: char| c.is_ascii_alphanumeric()) || !name.chars().all(is_allowed) {
+            return Err(TlsError::ClientName(name.to_owned()));
+        }
+        let path = authority.certify_client(name).map_err(failed)?;
+        info!("the certificate and key of User:CN={name} are in {}", path.display());
+    }
+    Ok(authority)
+}
+
+fn read_identity(chain: &Path, key: Option<&Path>, provider: &CryptoProvider) -> Result<CertifiedKey, TlsError> {
+    const NO_KEY: &str = "it holds no unencrypted PEM private key; give one with --tls-key";
+    let certificates = read_certificates(chain, "tls-cert")?;
+    let (flag, path) = key.map_or(("tls-cert", chain), |key| ("tls-key", key));
+    let key = PrivateKeyDer::from_pem_slice(&read_pem(path, flag)?).map_err(|_| unusable(flag, path, NO_KEY))?;
+    CertifiedKey::from_der(certificates, key, provider).map_err(|error| match error {
+        rustls::Error::InconsistentKeys(_) => unusable(flag, path, "the key does not belong to the first certificate"),
+        rustls::Error::InvalidCertificate(error) => {
+            unusable("tls-cert", chain, format_args!("the first certificate is not valid X.509 version 3 ({error})"))
+        }
+        _ => unusable(flag, path, "the key must be RSA of 2048 to 4096 bits, P-256, P-384 or Ed25519, and unencrypted"),
+    })
+}
+
+fn read_certificates(path: &Path, flag: &'static str) -> Result<Vec<CertificateDer<'static>>, TlsError> {
+    let read: Result<Vec<_>, pem::Error> = CertificateDer::pem_slice_iter(&read_pem(path, flag)?).collect();
+    // The parser's errors quote the file, which may hold a key.
+    let certificates = read.map_err(|_| unusable(flag, path, "its PEM is damaged"))?;
+    if certificates.is_empty() { Err(unusable(flag, path, "it holds no PEM certificate")) } else { Ok(certificates) }
+}
+
+/// Forgives what editors and YAML do to a file: a byte order mark, and space around lines.
+fn read_pem(path: &Path, flag: &'static str) -> Result<Vec<u8>, TlsError> {
+    let bytes = std::fs::read(path).map_err(|error| unusable(flag, path, error))?;
+    let lines = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).split(|byte| b"\r\n".contains(byte));
+    Ok(lines.flat_map(|line| [line.trim_ascii(), b"\n"]).flatten().copied().collect())
+}
+
+fn unusable(flag: &'static str, path: &Path, reason: impl ToString) -> TlsError {
+    TlsError::File { flag, path: path.to_owned(), reason: reason.to_string() }
+}
