@@ -44,6 +44,11 @@ impl Broker {
         self.kafka
     }
 
+    /// The address of one that `--listener` added.
+    pub fn listener(&self, name: &str) -> SocketAddr {
+        listener(self.stdout().trim_end(), &format!("listener.{name}="))
+    }
+
     pub fn connect(&self) -> Connection {
         Connection::open(self.kafka)
     }
