@@ -1,5 +1,6 @@
 //! The `penstock` command: reads the settings, serves until a signal, and says what went wrong.
 
+use std::env;
 use std::error::Error;
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -28,6 +29,7 @@ struct Cli {
 }
 
 pub fn main() -> ExitCode {
+    tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).log_internal_errors(false).init();
     match settings().and_then(|settings| run(&settings)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -46,14 +48,14 @@ fn settings() -> Result<Settings, Box<dyn Error>> {
         [false, true] if settings.server.ephemeral == Some(true) => settings.server.data_dir = None,
         _ => {}
     }
-    Ok(match config {
-        Some(path) => settings.over_file(&path)?,
-        None => settings,
-    })
+    if let Some(path) = config {
+        settings = settings.over_file(&path)?;
+    }
+    let variables = env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    Ok(settings.over_kafka_variables(variables)?)
 }
 
 fn run(settings: &Settings) -> Result<(), Box<dyn Error>> {
-    tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).log_internal_errors(false).init();
     raise_file_limit();
     let runtime = match settings.server.threads.map_or(1, usize::from) {
         1 => Builder::new_current_thread().enable_all().build(),

@@ -6,6 +6,8 @@
 // Wiring
 pub mod cli;
 mod server;
+#[cfg(feature = "testcontainers")]
+pub mod testcontainers;
 
 // Front ends
 mod http;
@@ -31,6 +33,7 @@ mod clock;
 mod config;
 mod limits;
 mod pattern;
+mod published;
 mod quiet;
 mod record;
 

@@ -3,6 +3,7 @@
 mod access;
 mod broker;
 mod file;
+mod kafka_variables;
 mod keys;
 mod listener;
 mod namespace;

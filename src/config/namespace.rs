@@ -31,6 +31,10 @@ pub struct NamespaceSettings {
     #[arg(long, env = "PENSTOCK_UNITS", value_name = "N")]
     pub units: Option<u32>,
 
+    /// The cluster id that clients see [default: a random one, kept with the data]
+    #[arg(long, env = "PENSTOCK_CLUSTER_ID", value_name = "ID")]
+    pub cluster_id: Option<String>,
+
     /// One of Kafka's broker settings, such as auto.create.topics.enable=false; repeatable
     #[arg(long, env = "PENSTOCK_SET", value_name = "KEY=VALUE", value_delimiter = ';')]
     pub set: Option<Vec<Assignment>>,

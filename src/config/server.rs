@@ -1,7 +1,7 @@
 //! The settings of the process: where it listens and where it keeps its data.
 
 use std::fmt;
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -38,6 +38,15 @@ pub struct ServerSettings {
     #[arg(long, env = "PENSTOCK_ADVERTISE", value_name = "HOST:PORT")]
     pub advertise: Option<HostPort>,
 
+    /// The host to listen on where a listener is given no address [default: 127.0.0.1]
+    #[arg(long, env = "PENSTOCK_BIND", value_name = "IP")]
+    pub bind: Option<IpAddr>,
+
+    /// Read the KAFKA_* variables of Kafka's images [default: if one of them sets listeners or the node's id]
+    #[arg(long, env = "PENSTOCK_KAFKA_VARIABLES", value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    pub kafka_variables: Option<bool>,
+
     /// Where data is kept across restarts [default: ./penstock-data]
     #[arg(long, env = "PENSTOCK_DATA_DIR", value_name = "DIR")]
     pub data_dir: Option<PathBuf>,
@@ -59,6 +68,13 @@ pub struct ServerSettings {
     #[command(flatten)]
     #[serde(flatten)]
     pub tls: TlsSettings,
+}
+
+impl ServerSettings {
+    /// For a listener that is given no address.
+    pub(crate) fn default_address(&self, port: u16) -> HostPort {
+        SocketAddr::new(self.bind.unwrap_or(Ipv4Addr::LOCALHOST.into()), port).into()
+    }
 }
 
 /// A host name or IP address with a port. An IPv6 address is written in brackets and held without them.

@@ -4,6 +4,7 @@ mod clock;
 mod error;
 mod guard;
 mod login;
+mod published;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -20,12 +21,14 @@ use serde_json::json;
 use crate::config::HostPort;
 use crate::metrics::Scrape;
 use crate::namespace::Namespace;
+use crate::published::Published;
 use error::ApiError;
 
 pub struct App {
     pub namespace: Arc<Namespace>,
     /// Where Kafka clients reach the broker.
     pub kafka: HostPort,
+    pub published: Arc<Published>,
     /// The listener is on a loopback address.
     pub is_local: bool,
     /// The local CA's certificate as PEM, if the TLS listeners use it.
@@ -35,6 +38,7 @@ pub struct App {
 pub fn router(app: App) -> IntoMakeServiceWithConnectInfo<Router, SocketAddr> {
     let app = Arc::new(app);
     let control = clock::routes()
+        .merge(published::routes())
         .layer(middleware::from_fn_with_state(app.clone(), login::require_user))
         .layer(middleware::from_fn_with_state(app.clone(), guard::refuse_forged));
     Router::new()

@@ -25,6 +25,7 @@ use super::requests::{api_versions, produce};
 use crate::auth::sasl::LoginError;
 use crate::auth::{Caller, Principal};
 use crate::namespace::Namespace;
+use crate::published::Arrival;
 
 /// Why a connection ends.
 #[derive(Debug, thiserror::Error)]
@@ -88,7 +89,8 @@ pub async fn serve(stream: TcpStream, home: Arc<Namespace>, listener: Arc<Listen
     let (Ok(address), Ok(local)) = (stream.peer_addr(), stream.local_addr()) else { return };
     let Some(at_home) = home.count_connection() else { return };
     let caller = Caller::new(Principal::anonymous(), address);
-    let admitted = login::admit(stream, Client { namespace: home.clone(), caller, listener, local }).await;
+    let arrival = Arrival::new(local.ip(), address.ip());
+    let admitted = login::admit(stream, Client { namespace: home.clone(), caller, listener, arrival }).await;
     let Ok(Admitted { client, inbox, outbox, lease }) =
         admitted.inspect_err(|close| close.report(&home, address)).map_err(drop)
     else {

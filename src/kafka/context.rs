@@ -1,6 +1,5 @@
 //! What a handler knows besides its request: who asks, at which version, and of which namespace.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,6 +17,7 @@ use crate::auth::{Caller, Operation, Principal, Resource};
 use crate::clock::Now;
 use crate::config::HostPort;
 use crate::namespace::{Namespace, Topic};
+use crate::published::Arrival;
 
 /// The same for all requests of a connection, once it has logged in.
 #[derive(Clone)]
@@ -25,14 +25,13 @@ pub struct Client {
     pub namespace: Arc<Namespace>,
     pub caller: Caller,
     pub listener: Arc<Listener>,
-    /// The address that it connected to.
-    pub local: SocketAddr,
+    pub arrival: Arrival,
 }
 
 impl Client {
     /// Where this client is told that the broker is.
     pub fn advertised(&self) -> HostPort {
-        self.listener.advertised(self.local)
+        self.listener.advertised(self.arrival)
     }
 
     /// This connection, as a login has shown it to be.

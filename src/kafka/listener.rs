@@ -6,6 +6,7 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 
 use crate::config::{HostPort, ListenerSpec, Protocol};
+use crate::published::{Arrival, Published};
 use crate::tls::Tls;
 
 pub struct Listener {
@@ -15,23 +16,25 @@ pub struct Listener {
     pub address: SocketAddr,
     pub(super) tls: Option<Arc<Tls>>,
     advertise: RwLock<Option<HostPort>>,
+    published: Arc<Published>,
 }
 
 impl Listener {
     /// `tls` must be there if the protocol has it.
-    pub fn new(spec: &ListenerSpec, address: SocketAddr, tls: Option<&Arc<Tls>>) -> Self {
+    pub fn new(spec: &ListenerSpec, address: SocketAddr, tls: Option<&Arc<Tls>>, published: &Arc<Published>) -> Self {
         Self {
             name: spec.name.clone(),
             protocol: spec.protocol,
             address,
             tls: spec.protocol.has_tls().then(|| tls.expect("TLS is set up if a listener has it").clone()),
             advertise: RwLock::new(spec.advertise.clone()),
+            published: published.clone(),
         }
     }
 
-    /// Where a client that connected to `local` is told that the broker is.
-    pub fn advertised(&self, local: SocketAddr) -> HostPort {
-        self.advertise.read().clone().unwrap_or_else(|| local.into())
+    /// Where a client is told that the broker is.
+    pub fn advertised(&self, arrival: Arrival) -> HostPort {
+        self.published.address(arrival, self.address.port(), self.advertise.read().as_ref())
     }
 
     /// Takes effect at once, on open connections too.

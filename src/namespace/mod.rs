@@ -105,7 +105,10 @@ impl Namespace {
         let config = BrokerConfig::new(layers);
         let namespace = Self {
             name: name.to_owned(),
-            cluster_id: catalog.cluster_id(&stored, &storage, clock.now())?,
+            cluster_id: match &settings.cluster_id {
+                Some(given) => given.clone(),
+                None => catalog.cluster_id(&stored, &storage, clock.now())?,
+            },
             metrics,
             fetch_sessions: FetchSessions::default(),
             access: Access::open(&settings.access, &config, &stored)?,

@@ -6,9 +6,10 @@ use itertools::Itertools;
 
 use super::listen::Listening;
 use super::{StartError, Tasks};
-use crate::config::{HostPort, ListenerSpec, ServerSettings};
+use crate::config::{ListenerSpec, ServerSettings};
 use crate::kafka::{self, Listener};
 use crate::namespace::Namespace;
+use crate::published::Published;
 use crate::tls::Tls;
 
 const DEFAULT_PORT: u16 = 9092;
@@ -25,7 +26,7 @@ pub fn bind(given: &ServerSettings) -> Result<Vec<Bound>, StartError> {
     let main = ListenerSpec {
         name: ListenerSpec::MAIN.to_owned(),
         protocol: given.kafka_protocol.unwrap_or_default(),
-        address: given.kafka.clone().unwrap_or(HostPort { host: "127.0.0.1".to_owned(), port: DEFAULT_PORT }),
+        address: given.kafka.clone().unwrap_or_else(|| given.default_address(DEFAULT_PORT)),
         advertise: given.advertise.clone(),
     };
     let specs = [main].into_iter().chain(given.listener.iter().flatten().cloned()).collect_vec();
@@ -42,8 +43,14 @@ pub fn bind(given: &ServerSettings) -> Result<Vec<Bound>, StartError> {
 }
 
 impl Bound {
-    pub(super) fn serve(self, namespace: &Arc<Namespace>, tls: Option<&Arc<Tls>>, tasks: &Tasks) -> Arc<Listener> {
-        let listener = Arc::new(Listener::new(&self.spec, self.socket.address, tls));
+    pub(super) fn serve(
+        self,
+        namespace: &Arc<Namespace>,
+        tls: Option<&Arc<Tls>>,
+        published: &Arc<Published>,
+        tasks: &Tasks,
+    ) -> Arc<Listener> {
+        let listener = Arc::new(Listener::new(&self.spec, self.socket.address, tls, published));
         for listening in [self.socket].into_iter().chain(self.ipv6_twin) {
             let (connections, namespace, listener) = (tasks.clone(), namespace.clone(), listener.clone());
             tasks.spawn(listening.accept_all(move |stream| {

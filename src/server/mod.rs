@@ -18,6 +18,7 @@ use crate::http;
 use crate::kafka::Listener;
 use crate::log::{DataDir, DataDirError, FileCache};
 use crate::namespace::{self, Disk, Namespace, OpenError};
+use crate::published::Arrival;
 use crate::tls::{Tls, TlsError};
 use listen::{ListenError, Listening};
 
@@ -67,20 +68,21 @@ impl Server {
     pub fn start(settings: &Settings) -> Result<Self, StartError> {
         let given = &settings.server;
         let bound = kafka::bind(given)?;
-        let default_http = HostPort { host: "127.0.0.1".to_owned(), port: HTTP_PORT };
-        let http = Listening::on(given.http.as_ref().unwrap_or(&default_http), "http")?;
+        let http = Listening::on(given.http.as_ref().unwrap_or(&given.default_address(HTTP_PORT)), "http")?;
         let http_address = http.address;
         let disk = open_disk(given)?;
         let needs_tls = bound.iter().any(|listener| listener.spec.protocol.has_tls());
         let tls = needs_tls.then(|| Tls::open(&given.tls, &disk.dir.tls()).map(Arc::new)).transpose()?;
         let namespace = Namespace::open(namespace::DEFAULT_NAME, &settings.namespace, disk)?;
 
-        let tasks = Tasks::default();
-        let listeners: Vec<_> = bound.into_iter().map(|bound| bound.serve(&namespace, tls.as_ref(), &tasks)).collect();
+        let (tasks, published) = (Tasks::default(), Arc::default());
+        let listeners: Vec<_> =
+            bound.into_iter().map(|bound| bound.serve(&namespace, tls.as_ref(), &published, &tasks)).collect();
         warn_of_idle_security(settings, &listeners, &namespace);
         let app = http::App {
             namespace: namespace.clone(),
-            kafka: listeners[0].advertised(listeners[0].address),
+            kafka: listeners[0].advertised(Arrival::direct(listeners[0].address.ip())),
+            published,
             is_local: http_address.ip().is_loopback(),
             authority: tls.and_then(|tls| tls.authority_pem().map(str::to_owned)),
         };
