@@ -1,0 +1,11 @@
+global:
+  scrape_interval: 5s
+  evaluation_interval: 5s
+
+rule_files:
+  - alerts.yaml
+
+scrape_configs:
+  - job_name: penstock
+    static_configs:
+      - targets: [penstock:5300]
