@@ -1,5 +1,7 @@
 //! Who may commit offsets, and when they are deleted again.
 
+use std::collections::HashSet;
+
 use super::{Caller, Commit, Context, Group, GroupError, records};
 use crate::record::{Outcome, Producer};
 
@@ -21,7 +23,10 @@ impl Group {
         if !self.exists() && caller.generation >= 0 {
             return Err(GroupError::UnknownGroup);
         }
-        self.classic.check_commit(cx, caller, producer.is_some())?;
+        match &self.consumer {
+            Some(consumer) => consumer.check_commit(caller, producer.is_some())?,
+            None => self.classic.check_commit(cx, caller, producer.is_some())?,
+        }
         let changes =
             commits.iter().map(|new| records::commit(cx.group_id, new.topic, new.partition, Some(&new.commit)));
         let changes = changes.collect::<Result<Vec<_>, _>>()?;
@@ -33,6 +38,16 @@ impl Group {
         }
         self.has_committed = true;
         Ok(())
+    }
+
+    /// On the `consumer` protocol a member that says who it is must be in its current epoch to read offsets.
+    pub fn check_fetch(&self, member_id: Option<&str>, epoch: i32) -> Result<(), GroupError> {
+        match &self.consumer {
+            Some(consumer) if member_id.is_some() || epoch >= 0 => {
+                consumer.check_epoch(member_id.unwrap_or_default(), epoch)
+            }
+            _ => Ok(()),
+        }
     }
 
     /// For when the marker of a producer's transaction is in `__consumer_offsets`.
@@ -50,8 +65,7 @@ impl Group {
             return Err(GroupError::UnknownGroup);
         }
         let subscribed = self.subscribed_topics().ok_or(GroupError::NotEmpty)?;
-        let doomed: std::collections::HashSet<_> =
-            partitions.iter().filter(|(topic, _)| !subscribed.contains(*topic)).collect();
+        let doomed: HashSet<_> = partitions.iter().filter(|(topic, _)| !subscribed.contains(*topic)).collect();
         self.forget_offsets(cx, |topic, partition| doomed.contains(&(topic, partition)))?;
         Ok(partitions
             .iter()

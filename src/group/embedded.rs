@@ -69,7 +69,7 @@ fn read_named(fields: &mut Reader<'_>) -> Option<Named> {
     fields.array(|topic| Some((topic.string()?, topic.array(Reader::i32)?)))
 }
 
-pub(super) fn write_named(out: &mut Writer, partitions: &Named) -> Result<(), NotStored> {
+fn write_named(out: &mut Writer, partitions: &Named) -> Result<(), NotStored> {
     out.count(partitions.len());
     for (topic, indexes) in partitions {
         out.string(topic)?.i32s(indexes.iter().copied());

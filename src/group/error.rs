@@ -1,3 +1,4 @@
+use crate::pattern::InvalidPattern;
 use crate::record::NotStored;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -26,6 +27,20 @@ pub enum GroupError {
     InvalidSessionTimeout,
     #[error("A member of the group is subscribed to the topic.")]
     SubscribedToTopic,
+    #[error("The member's epoch is not its current one. It must give up its partitions and join again.")]
+    FencedEpoch,
+    #[error("The member's epoch is not its current one. It may try again after its next heartbeat.")]
+    StaleEpoch,
+    #[error("A member on the consumer protocol must commit with OffsetCommit v9 or later.")]
+    EpochRequired,
+    #[error("The member that has this instance id has not left.")]
+    UnreleasedInstance,
+    #[error("The group is on the classic protocol.")]
+    IsClassic,
+    #[error("The group cannot move to the consumer protocol, since {0}.")]
+    NotUpgradable(&'static str),
+    #[error(transparent)]
+    Pattern(#[from] InvalidPattern),
     #[error(transparent)]
     NotStored(#[from] NotStored),
 }

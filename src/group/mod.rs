@@ -7,10 +7,13 @@
 mod classic;
 mod codec;
 mod commits;
+pub mod consumer;
 mod embedded;
 mod error;
+mod membership;
 mod offsets;
 mod records;
+mod tally;
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -23,8 +26,9 @@ pub use offsets::{Commit, Offsets};
 pub use records::Stored;
 
 use crate::clock::Now;
-use crate::config::BrokerConfig;
+use crate::config::{BrokerConfig, GroupConfig};
 use crate::record::{Change, NotStored, Producer};
+use consumer::{Consumer, TopicShape, Update};
 
 /// The protocol type of consumers, whose subscriptions the broker can read. Connect, for one, has another.
 pub const CONSUMER: &str = "consumer";
@@ -38,6 +42,16 @@ pub trait Host {
     fn store(&mut self, changes: &[Change], producer: Producer) -> Result<i64, NotStored>;
 
     fn observe(&mut self, event: Event<'_>);
+
+    fn settings(&self) -> GroupConfig;
+
+    fn topic(&self, name: &str) -> Option<TopicShape>;
+
+    /// In ascending order.
+    fn topic_names(&self) -> Vec<String>;
+
+    /// Rises after a topic has been created, grown or deleted.
+    fn topics_version(&self) -> u64;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,6 +67,10 @@ pub enum Cause {
     Rejoin,
     Leave,
     Expiry,
+    /// A subscribed topic appeared, grew or was deleted.
+    Topics,
+    /// The group went back to the classic protocol.
+    Migration,
     StorageError,
 }
 
@@ -63,6 +81,8 @@ impl Cause {
             Self::Rejoin => "rejoin",
             Self::Leave => "leave",
             Self::Expiry => "expiry",
+            Self::Topics => "topics",
+            Self::Migration => "migration",
             Self::StorageError => "storage_error",
         }
     }
@@ -93,12 +113,21 @@ impl Context<'_> {
 pub struct Caller<'a> {
     pub member_id: &'a str,
     pub instance_id: Option<&'a str>,
+    /// On the `consumer` protocol, the member's epoch.
     pub generation: i32,
+    /// The request is new enough to be told that an epoch is stale.
+    pub knows_epochs: bool,
 }
 
 impl<'a> Caller<'a> {
     pub fn new(member_id: &'a str, instance_id: Option<&'a str>, generation: i32) -> Self {
-        Self { member_id, instance_id, generation }
+        Self { member_id, instance_id, generation, knows_epochs: true }
+    }
+
+    /// Anyone may commit for an empty group, and producers before KIP-447 do not say for which member they do.
+    fn needs_no_member(self, is_group_empty: bool, in_transaction: bool) -> bool {
+        let is_nameless = self.member_id.is_empty() && self.instance_id.is_none();
+        self.generation < 0 && (is_group_empty || (is_nameless && in_transaction))
     }
 }
 
@@ -125,7 +154,9 @@ pub struct Owner {
 
 #[derive(Default)]
 pub struct Group {
+    /// A blank while the group is on the `consumer` protocol.
     classic: Classic,
+    consumer: Option<Box<Consumer>>,
     offsets: Offsets,
     /// Something has been committed, so the group exists even if nobody ever joins it.
     has_committed: bool,
@@ -134,7 +165,7 @@ pub struct Group {
 impl Group {
     /// A group that does not exist answers as an unknown one, and need not be kept.
     pub fn exists(&self) -> bool {
-        self.has_committed || self.classic.exists()
+        self.has_committed || self.consumer.is_some() || self.classic.exists()
     }
 
     pub fn offsets(&self) -> &Offsets {
@@ -142,42 +173,33 @@ impl Group {
     }
 
     pub fn classic(&self) -> Option<&Classic> {
-        self.exists().then_some(&self.classic)
+        (self.exists() && self.consumer.is_none()).then_some(&self.classic)
+    }
+
+    pub fn consumer(&self) -> Result<&Consumer, GroupError> {
+        self.consumer.as_deref().ok_or_else(|| self.why_not_consumer())
     }
 
     pub fn summary(&self) -> Summary {
-        Summary {
-            kind: "classic",
-            state: self.classic.phase().name(),
-            protocol_type: self.classic.protocol_type().to_owned(),
-            members: self.classic.members().len(),
+        match &self.consumer {
+            Some(consumer) => Summary {
+                kind: "consumer",
+                state: consumer.state(),
+                protocol_type: CONSUMER.to_owned(),
+                members: consumer.members().len(),
+            },
+            None => Summary {
+                kind: "classic",
+                state: self.classic.phase().name(),
+                protocol_type: self.classic.protocol_type().to_owned(),
+                members: self.classic.members().len(),
+            },
         }
     }
 
     /// Every member, also those that own nothing.
     pub fn owners(&self) -> Vec<Owner> {
-        self.classic.owners()
-    }
-
-    pub fn join(&mut self, cx: &mut Context<'_>, join: Join, reply: Reply<Result<Joined, JoinRefusal>>) {
-        self.classic.join(cx, join, reply);
-    }
-
-    pub fn sync(&mut self, cx: &mut Context<'_>, sync: Sync<'_>, reply: Reply<Result<Synced, GroupError>>) {
-        self.classic.sync(cx, sync, reply);
-    }
-
-    pub fn heartbeat(&mut self, cx: &mut Context<'_>, caller: Caller<'_>) -> Result<(), GroupError> {
-        self.classic.heartbeat(cx, caller)
-    }
-
-    /// Removes members, each named by its member id and instance id, with one rebalance for all.
-    pub fn leave(&mut self, cx: &mut Context<'_>, leaving: &[(&str, Option<&str>)]) -> Vec<Result<(), GroupError>> {
-        self.classic.leave(cx, leaving)
-    }
-
-    pub fn tick(&mut self, cx: &mut Context<'_>) {
-        self.classic.tick(cx);
+        self.consumer.as_deref().map_or_else(|| self.classic.owners(), Consumer::owners)
     }
 
     pub fn delete(&mut self, cx: &mut Context<'_>) -> Result<(), GroupError> {
@@ -189,8 +211,12 @@ impl Group {
         }
         let commits =
             self.offsets.keys().map(|(topic, partition)| records::commit(cx.group_id, topic, partition, None));
-        let tombstones: Result<Vec<_>, _> = commits.chain([records::classic(cx.group_id, None)]).collect();
-        cx.host.store(&tombstones?, Producer::NONE)?;
+        let mut tombstones = commits.collect::<Result<Vec<_>, _>>()?;
+        match &self.consumer {
+            Some(consumer) => tombstones.extend(consumer.tombstones(cx.group_id)?),
+            None => tombstones.push(records::classic(cx.group_id, None)?),
+        }
+        cx.host.store(&tombstones, Producer::NONE)?;
         *self = Self::default();
         Ok(())
     }
@@ -207,16 +233,25 @@ impl Group {
             Stored::Classic(None) => {
                 (self.classic, self.has_committed) = (Classic::default(), !self.offsets.is_empty())
             }
+            Stored::Consumer(Update::Epoch(None)) => {
+                (self.consumer, self.has_committed) = (None, !self.offsets.is_empty())
+            }
+            // Compaction can leave the tombstones of a group that is gone.
+            Stored::Consumer(update) if update.is_deletion() && self.consumer.is_none() => {}
+            Stored::Consumer(update) => drop(self.consumer.get_or_insert_default().apply(update)),
         }
     }
 
     fn has_members(&self) -> bool {
-        self.classic.phase() != Phase::Empty
+        self.consumer.as_ref().map_or(self.classic.phase() != Phase::Empty, |consumer| !consumer.is_empty())
     }
 
     /// The topics that members read, or `None` if their protocol does not say.
     fn subscribed_topics(&self) -> Option<BTreeSet<String>> {
-        self.classic.subscribed_topics()
+        match &self.consumer {
+            Some(consumer) => Some(consumer.subscribed_topics()),
+            None => self.classic.subscribed_topics(),
+        }
     }
 }
 

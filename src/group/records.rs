@@ -3,6 +3,7 @@
 //! Keys and values start with a 16-bit version; a key's version is also its type.
 
 use super::codec::{Reader, Writer};
+use super::consumer::Update;
 use super::{Classic, Commit};
 use crate::record::{Change, NotStored};
 
@@ -15,6 +16,7 @@ const COMMIT_WITH_EPOCH: i16 = 3;
 pub enum Stored {
     Commit { topic: String, partition: i32, commit: Option<Commit> },
     Classic(Option<Box<Classic>>),
+    Consumer(Update),
 }
 
 impl Stored {
@@ -32,7 +34,7 @@ impl Stored {
                 commit: unless_deleted(value, read_commit)?,
             },
             CLASSIC_KEY => Self::Classic(unless_deleted(value, Classic::read)?.map(Box::new)),
-            _ => return None,
+            _ => Self::Consumer(Update::decode(kind, &mut key, value)?),
         };
         Some((group_id, stored))
     }

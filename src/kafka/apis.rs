@@ -96,6 +96,8 @@ pub static APIS: &[Api] = &[
     api::<DescribeProducersRequest>(ApiKey::DescribeProducers, now!(describe_producers)),
     api::<DescribeTransactionsRequest>(ApiKey::DescribeTransactions, now!(describe_transactions)),
     api::<ListTransactionsRequest>(ApiKey::ListTransactions, now!(list_transactions)),
+    api::<ConsumerGroupHeartbeatRequest>(ApiKey::ConsumerGroupHeartbeat, now!(consumer_group_heartbeat)),
+    api::<ConsumerGroupDescribeRequest>(ApiKey::ConsumerGroupDescribe, now!(consumer_group_describe)),
     api::<ListConfigResourcesRequest>(ApiKey::ListConfigResources, now!(list_config_resources)),
     api::<DescribeTopicPartitionsRequest>(ApiKey::DescribeTopicPartitions, now!(describe_topic_partitions)),
 ];

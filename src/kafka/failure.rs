@@ -200,7 +200,7 @@ impl From<GroupError> for Failure {
     fn from(error: GroupError) -> Self {
         let code = match error {
             GroupError::InvalidGroupId => InvalidGroupId,
-            GroupError::UnknownGroup => GroupIdNotFound,
+            GroupError::UnknownGroup | GroupError::IsClassic | GroupError::NotUpgradable(_) => GroupIdNotFound,
             GroupError::NotEmpty => NonEmptyGroup,
             GroupError::Full => GroupMaxSizeReached,
             GroupError::UnknownMember => UnknownMemberId,
@@ -211,6 +211,11 @@ impl From<GroupError> for Failure {
             GroupError::InconsistentProtocol => InconsistentGroupProtocol,
             GroupError::InvalidSessionTimeout => InvalidSessionTimeout,
             GroupError::SubscribedToTopic => GroupSubscribedToTopic,
+            GroupError::FencedEpoch => FencedMemberEpoch,
+            GroupError::StaleEpoch => StaleMemberEpoch,
+            GroupError::EpochRequired => UnsupportedVersion,
+            GroupError::UnreleasedInstance => UnreleasedInstanceId,
+            GroupError::Pattern(_) => InvalidRegularExpression,
             GroupError::NotStored(_) => CoordinatorNotAvailable,
         };
         Self::new(code, error)

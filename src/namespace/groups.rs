@@ -12,6 +12,8 @@ use super::internal_log::InternalLog;
 use super::storage::Storage;
 use super::timers::{Alarm, Owner};
 use crate::clock::Now;
+use crate::config::GroupConfig;
+use crate::group::consumer::TopicShape;
 use crate::group::{Context, Event, Group, Host, Stored};
 use crate::record::{Change, NotStored, Outcome, Producer};
 
@@ -83,6 +85,22 @@ impl Host for GroupHost<'_> {
             }
             Event::RebalanceEnded { took } => self.namespace.metrics.rebalance_seconds.observe(took.as_secs_f64()),
         }
+    }
+
+    fn settings(&self) -> GroupConfig {
+        GroupConfig::new(&self.namespace.config().layers, &self.namespace.group_overrides(self.group_id))
+    }
+
+    fn topic(&self, name: &str) -> Option<TopicShape> {
+        self.namespace.topic(name).map(|topic| TopicShape { id: topic.id, partitions: topic.partition_count() })
+    }
+
+    fn topic_names(&self) -> Vec<String> {
+        self.namespace.topics().iter().map(|topic| topic.name().to_owned()).collect()
+    }
+
+    fn topics_version(&self) -> u64 {
+        self.namespace.topics.version()
     }
 }
 

@@ -1,6 +1,7 @@
 //! Finding, creating, changing and deleting topics. Each change is in the catalog before anyone sees it.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::{fs, io};
 
 use dashmap::DashMap;
@@ -20,6 +21,18 @@ const KEY_PREFIX: &str = "topic/";
 pub(super) struct Topics {
     by_name: DashMap<String, Arc<Topic>>,
     by_id: DashMap<Uuid, Arc<Topic>>,
+    version: AtomicU64,
+}
+
+impl Topics {
+    /// Rises after each change, so that a group can tell at a glance that its topics are as they were.
+    pub fn version(&self) -> u64 {
+        self.version.load(Ordering::Acquire)
+    }
+
+    fn note_change(&self) {
+        self.version.fetch_add(1, Ordering::Release);
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -148,6 +161,7 @@ impl Namespace {
         catalog.partitions -= topic.partitions.len();
         self.topics.by_name.remove(topic.name());
         self.topics.by_id.remove(&topic.id);
+        self.topics.note_change();
         drop(catalog);
 
         let close = |partition: &Arc<super::partition::Partition>| {
@@ -240,6 +254,7 @@ impl Namespace {
     fn list(&self, topic: &Arc<Topic>) {
         self.topics.by_id.insert(topic.id, topic.clone());
         self.topics.by_name.insert(topic.name().to_owned(), topic.clone());
+        self.topics.note_change();
     }
 
     /// Nobody waits for this, and the next start finishes it if need be.

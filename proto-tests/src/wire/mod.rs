@@ -4,6 +4,7 @@
 //! which works at every version of its request.
 
 mod connection;
+mod consumers;
 mod groups;
 mod offsets;
 mod records;
@@ -13,6 +14,7 @@ mod transactions;
 use std::fmt::Debug;
 
 pub use connection::{CLIENT_ID, Connection, Pending, frame};
+pub use consumers::Consumer;
 pub use groups::{ASSIGNMENT, Member, PROTOCOL, PROTOCOL_TYPE, SESSION_TIMEOUT, SUBSCRIPTION};
 pub use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;

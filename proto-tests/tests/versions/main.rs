@@ -6,6 +6,7 @@
 mod acls;
 mod cluster;
 mod configs;
+mod consumers;
 mod groups;
 mod records;
 mod sasl;
@@ -27,6 +28,7 @@ const FAMILIES: &[(Family, &[&str])] = &[
     (acls::PROBES, acls::FLAGS),
     (cluster::PROBES, &[]),
     (configs::PROBES, &[]),
+    (consumers::PROBES, &[]),
     (groups::PROBES, &[]),
     (records::PROBES, &[]),
     (sasl::CREDENTIAL_PROBES, &[]),

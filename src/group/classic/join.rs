@@ -43,7 +43,7 @@ pub struct JoinRefusal {
     pub member_id: String,
 }
 
-type JoinReply = Reply<Result<Joined, JoinRefusal>>;
+pub type JoinReply = Reply<Result<Joined, JoinRefusal>>;
 
 /// What a valid join is, given the group's present members.
 enum Arrival {
@@ -57,6 +57,23 @@ enum Arrival {
 }
 
 impl Join {
+    pub(in crate::group) fn new_member_id(&self) -> String {
+        format!("{}-{}", self.instance_id.as_ref().unwrap_or(&self.client_id), Uuid::new_v4())
+    }
+
+    /// A static member is known by its instance id already.
+    pub(in crate::group) fn needs_id_first(&self) -> bool {
+        self.takes_id_first && self.instance_id.is_none()
+    }
+
+    pub(in crate::group) fn check_session_timeout(&self, cx: &Context<'_>) -> Result<(), GroupError> {
+        cx.config
+            .session_timeouts
+            .contains(&self.session_timeout)
+            .then_some(())
+            .ok_or(GroupError::InvalidSessionTimeout)
+    }
+
     fn into_member(self, reply: JoinReply) -> Member {
         Member {
             id: self.member_id,
@@ -76,10 +93,14 @@ impl Classic {
     pub(in crate::group) fn join(&mut self, cx: &mut Context<'_>, mut join: Join, reply: JoinReply) {
         let arrival = match self.classify(cx, &join) {
             Ok(arrival) => arrival,
+            // Without an id the client starts over.
+            Err(error @ GroupError::Full) => {
+                return drop(reply.send(Err(JoinRefusal { error, member_id: String::new() })));
+            }
             Err(error) => return drop(reply.send(Err(JoinRefusal { error, member_id: join.member_id }))),
         };
         if join.member_id.is_empty() {
-            join.member_id = format!("{}-{}", join.instance_id.as_ref().unwrap_or(&join.client_id), Uuid::new_v4());
+            join.member_id = join.new_member_id();
         }
         let member_id = join.member_id.clone();
         match arrival {
@@ -98,7 +119,8 @@ impl Classic {
             Arrival::Unchanged => drop(reply.send(Ok(self.joined(&member_id)))),
             Arrival::Rejoining => {
                 let old = self.members.remove(&member_id).expect("the member was identified");
-                self.members.insert(Member { instance_id: old.instance_id.clone(), ..join.into_member(reply) });
+                let (instance_id, assignment) = (old.instance_id.clone(), old.assignment.clone());
+                self.members.insert(Member { instance_id, assignment, ..join.into_member(reply) });
                 old.dismiss(&GroupError::Rebalancing);
                 self.rebalance(cx, Cause::Rejoin, &member_id);
             }
@@ -106,9 +128,7 @@ impl Classic {
     }
 
     fn classify(&mut self, cx: &Context<'_>, join: &Join) -> Result<Arrival, GroupError> {
-        if !cx.config.session_timeouts.contains(&join.session_timeout) {
-            return Err(GroupError::InvalidSessionTimeout);
-        }
+        join.check_session_timeout(cx)?;
         if !join.member_id.is_empty() && !self.exists() {
             return Err(GroupError::UnknownMember);
         }
@@ -128,8 +148,8 @@ impl Classic {
             return Err(GroupError::InconsistentProtocol);
         }
         if join.member_id.is_empty() {
-            let needs_id = join.takes_id_first && join.instance_id.is_none();
-            return Ok(holder.map_or(if needs_id { Arrival::NeedsId } else { Arrival::New }, Arrival::Restarted));
+            let newcomer = if join.needs_id_first() { Arrival::NeedsId } else { Arrival::New };
+            return Ok(holder.map_or(newcomer, Arrival::Restarted));
         }
         if join.instance_id.is_none() && self.expected.contains_key(&join.member_id) {
             return Ok(Arrival::New);

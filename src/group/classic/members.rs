@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::{JoinRefusal, Joined, Synced};
+use crate::group::tally::Tally;
 use crate::group::{Context, GroupError, Reply};
 
 /// An assignor that a member offers, with the member's subscription.
@@ -36,6 +37,10 @@ pub struct Member {
 }
 
 impl Member {
+    pub(in crate::group) fn new(id: &str, protocols: Vec<Protocol>) -> Self {
+        Self { id: id.to_owned(), protocols, ..Self::default() }
+    }
+
     pub fn metadata(&self, protocol: Option<&str>) -> Bytes {
         let offered = self.protocols.iter().find(|offered| Some(offered.name.as_str()) == protocol);
         offered.map(|offered| offered.metadata.clone()).unwrap_or_default()
@@ -73,8 +78,7 @@ impl Member {
 pub(super) struct Members {
     by_id: IndexMap<String, Member>,
     id_by_instance: HashMap<String, String>,
-    /// How many members offer each protocol.
-    offers: HashMap<String, usize>,
+    offers: Tally<String>,
     joining: usize,
 }
 
@@ -100,6 +104,10 @@ impl Members {
         self.by_id.values_mut()
     }
 
+    pub fn into_all(self) -> impl Iterator<Item = Member> {
+        self.by_id.into_values()
+    }
+
     pub fn get(&self, member_id: &str) -> Option<&Member> {
         self.by_id.get(member_id)
     }
@@ -121,7 +129,7 @@ impl Members {
             self.id_by_instance.insert(instance_id.clone(), member.id.clone());
         }
         for name in member.protocol_names() {
-            *self.offers.entry(name.to_owned()).or_default() += 1;
+            self.offers.add(name.to_owned());
         }
         self.joining += usize::from(member.joining.is_some());
         self.by_id.insert(member.id.clone(), member);
@@ -133,10 +141,7 @@ impl Members {
             self.id_by_instance.remove(instance_id);
         }
         for name in member.protocol_names() {
-            match self.offers.get_mut(name) {
-                Some(count @ 2..) => *count -= 1,
-                _ => drop(self.offers.remove(name)),
-            }
+            self.offers.remove(name);
         }
         self.joining -= usize::from(member.joining.is_some());
         Some(member)
@@ -147,7 +152,7 @@ impl Members {
     }
 
     pub fn all_offer(&self, protocol: &str) -> bool {
-        self.offers.get(protocol).copied().unwrap_or_default() == self.len()
+        self.offers.count(protocol) == self.len()
     }
 
     /// Each member votes for its favourite among the protocols that all offer.

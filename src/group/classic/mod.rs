@@ -9,7 +9,7 @@ mod sync;
 use std::collections::{BTreeSet, HashMap};
 use std::time::Instant;
 
-pub use join::{Join, JoinRefusal, Joined};
+pub use join::{Join, JoinRefusal, JoinReply, Joined};
 pub use members::{Member, Protocol};
 pub use sync::{Sync, Synced};
 
@@ -63,6 +63,29 @@ pub struct Classic {
 }
 
 impl Classic {
+    /// A group whose members come from the `consumer` protocol. Its first tick starts a rebalance to find a leader.
+    pub(super) fn leaderless(
+        cx: &Context<'_>,
+        generation: i32,
+        members: Vec<Member>,
+        rebalancing_since: Option<Instant>,
+    ) -> Self {
+        let mut group = Self { generation, protocol_type: CONSUMER.to_owned(), rebalancing_since, ..Self::default() };
+        members.into_iter().for_each(|member| group.members.insert(member));
+        group.protocol = group.members.elect_protocol();
+        group.enter(cx, Phase::Stable);
+        group
+    }
+
+    /// For when the `consumer` protocol has taken over: members that wait for an answer must join again.
+    pub(super) fn dissolve(self) {
+        self.members.into_all().for_each(|member| member.dismiss(&GroupError::Rebalancing));
+    }
+
+    pub(super) fn generation(&self) -> i32 {
+        self.generation
+    }
+
     pub fn phase(&self) -> Phase {
         self.phase
     }
@@ -131,9 +154,7 @@ impl Classic {
         caller: Caller<'_>,
         in_transaction: bool,
     ) -> Result<(), GroupError> {
-        let is_outsider = caller.generation < 0 && caller.member_id.is_empty() && caller.instance_id.is_none();
-        // Producers before KIP-447 do not say for which member they commit.
-        if (caller.generation < 0 && self.phase == Phase::Empty) || (is_outsider && in_transaction) {
+        if caller.needs_no_member(self.phase == Phase::Empty, in_transaction) {
             return Ok(());
         }
         let phase = self.phase;
@@ -176,6 +197,9 @@ impl Classic {
         self.members.iter_mut().for_each(|member| member.resume_session(now));
         let expired = self.remove_where(|member| member.session_deadline().is_some_and(|deadline| deadline <= now));
         self.after_departures(cx, Cause::Expiry, expired);
+        if self.phase == Phase::Stable && self.leader.is_none() {
+            self.rebalance(cx, Cause::Migration, "");
+        }
         if self.deadline.take_if(|deadline| *deadline <= now).is_some() {
             self.time_is_up(cx);
         }

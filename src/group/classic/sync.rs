@@ -16,6 +16,13 @@ pub struct Sync<'a> {
     pub assignments: HashMap<&'a str, &'a [u8]>,
 }
 
+impl Sync<'_> {
+    pub(in crate::group) fn agrees_with(&self, protocol_type: &str, protocol: Option<&str>) -> bool {
+        self.protocol_type.is_none_or(|given| given == protocol_type)
+            && self.protocol.is_none_or(|given| Some(given) == protocol)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Synced {
     pub protocol_type: String,
@@ -63,8 +70,7 @@ impl Classic {
     }
 
     fn check_sync(&mut self, sync: &Sync<'_>) -> Result<&mut Member, GroupError> {
-        let agrees = sync.protocol_type.is_none_or(|given| given == self.protocol_type)
-            && sync.protocol.is_none_or(|given| Some(given) == self.protocol());
+        let agrees = sync.agrees_with(&self.protocol_type, self.protocol());
         let phase = self.phase;
         match self.current_member(sync.caller)? {
             _ if !agrees => Err(GroupError::InconsistentProtocol),

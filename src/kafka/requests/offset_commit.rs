@@ -33,6 +33,7 @@ pub fn handle(cx: &Context<'_>, request: OffsetCommitRequest) -> OffsetCommitRes
     });
     let caller =
         Caller::new(&request.member_id, request.group_instance_id.as_deref(), request.generation_id_or_member_epoch);
+    let caller = Caller { knows_epochs: cx.version >= 9, ..caller };
     let mut codes = store_valid(cx, offered, |commits| {
         let stored =
             cx.namespace.with_group(&request.group_id, |group, at| group.commit(at, caller, Producer::NONE, commits));

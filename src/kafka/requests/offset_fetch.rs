@@ -1,5 +1,5 @@
 //! OffsetFetch v1-10: all topics at once from v2, stable offsets from v7, several groups from v8,
-//! topic ids from v10. The one-group form is translated to the later one and back.
+//! member epochs from v9, topic ids from v10. The one-group form is translated to the later one and back.
 
 use kafka_protocol::ResponseError::*;
 use kafka_protocol::messages::offset_fetch_request::{OffsetFetchRequestGroup, OffsetFetchRequestTopics};
@@ -51,6 +51,7 @@ fn fetch(
 ) -> Result<Vec<OffsetFetchResponseTopics>, Failure> {
     cx.authorize(Operation::Describe, Resource::Group(&asked.group_id))?;
     cx.namespace.with_group(&asked.group_id, |group, _| {
+        group.check_fetch(asked.member_id.as_deref(), asked.member_epoch)?;
         let offsets = group.offsets();
         let read = |asked: &OffsetFetchRequestTopics| match name_of(cx, asked) {
             Ok(name) => answer(asked, |partition| committed(offsets, &name, partition, stable_only)),

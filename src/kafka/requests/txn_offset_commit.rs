@@ -36,6 +36,7 @@ pub fn handle(cx: &Context<'_>, request: TxnOffsetCommitRequest) -> TxnOffsetCom
                 .downgrade(true, ConcurrentTransactions, CoordinatorLoadInProgress)
                 .downgrade(cx.version < 4, TransactionAbortable, InvalidTxnState)
                 .downgrade(cx.version < 6, GroupIdNotFound, IllegalGeneration)
+                .downgrade(cx.version < 6, StaleMemberEpoch, IllegalGeneration)
         })
     });
     let topics = request.topics.iter().map(|asked| {

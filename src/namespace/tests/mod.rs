@@ -11,7 +11,7 @@ use super::*;
 use crate::group::{Caller, Commit, NewCommit};
 use crate::record::Producer;
 
-const OUTSIDER: Caller<'_> = Caller { member_id: "", instance_id: None, generation: -1 };
+const OUTSIDER: Caller<'_> = Caller { member_id: "", instance_id: None, generation: -1, knows_epochs: true };
 
 struct Fixture {
     namespace: Arc<Namespace>,
