@@ -46,6 +46,11 @@ impl Listening {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         // On Unix this lets a restart have its port back at once; on Windows it would let two servers share one.
         socket.set_reuseaddr(cfg!(unix))?;
+        #[cfg(target_os = "linux")]
+        if address.ip().is_loopback() {
+            // Where BBR is the default, its pacing halves the rate of a fetch, and loopback has no queue to protect.
+            let _ = rustix::net::sockopt::set_tcp_congestion(&socket, "reno");
+        }
         socket.bind(address)?;
         let socket = socket.listen(BACKLOG)?;
         Ok(Self { address: socket.local_addr()?, socket })
