@@ -87,6 +87,7 @@ pub static APIS: &[Api] = &[
     api::<AlterPartitionReassignmentsRequest>(ApiKey::AlterPartitionReassignments, now!(alter_partition_reassignments)),
     api::<ListPartitionReassignmentsRequest>(ApiKey::ListPartitionReassignments, now!(list_partition_reassignments)),
     api::<OffsetDeleteRequest>(ApiKey::OffsetDelete, now!(offset_delete)),
+    api::<DescribeClientQuotasRequest>(ApiKey::DescribeClientQuotas, now!(describe_client_quotas)),
     api::<DescribeUserScramCredentialsRequest>(
         ApiKey::DescribeUserScramCredentials,
         now!(describe_user_scram_credentials),

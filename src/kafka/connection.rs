@@ -40,7 +40,7 @@ pub enum Close {
         "it claims a request of {claimed} bytes, above the {limit} of socket.request.max.bytes or, before a login, sasl.server.max.receive.size; does it speak the listener's protocol?"
     )]
     FrameSize { claimed: i32, limit: usize },
-    #[error("the TLS handshake failed: {0}")]
+    #[error("the TLS handshake failed: {0}; does it use TLS, and trust the broker's CA?")]
     Tls(io::Error),
     #[error("it did not finish TLS and SASL within socket.connection.setup.timeout.ms")]
     LoginTimeout,

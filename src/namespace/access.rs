@@ -8,7 +8,7 @@ use parking_lot::{RwLock, RwLockReadGuard};
 use tracing::info;
 
 use super::Namespace;
-use super::catalog::Stored;
+use super::catalog::{Catalog, Stored};
 use crate::auth::acl::{Acl, AclError, Filter};
 use crate::auth::scram::{Credential, Hash};
 use crate::auth::{Authorizer, Caller, CredentialError, Operation, Principal, Resource, Users};
@@ -24,7 +24,8 @@ pub(super) struct Access {
     users: RwLock<Users>,
     /// Without one, everything is allowed, and stored ACLs wait for a start that has one.
     authorizer: Option<RwLock<Authorizer>>,
-    denial_lines: Quiet<()>,
+    /// By operation.
+    denial_lines: Quiet<i8>,
 }
 
 impl Access {
@@ -75,7 +76,7 @@ impl Namespace {
 
     /// A client learns only that it was refused, so the log says which permission it lacks.
     pub fn report_denial(&self, Caller { principal, host }: &Caller, operation: Operation, resource: Resource<'_>) {
-        if self.access.denial_lines.allows(()) {
+        if self.access.denial_lines.allows(operation as i8) {
             info!(
                 namespace = self.name,
                 "{:?} from {host} is denied {operation:?} on {resource:?}",
@@ -123,7 +124,7 @@ impl Namespace {
         self.access.authorizer.as_ref().ok_or(AclError::Disabled)
     }
 
-    fn store_acls(&self, catalog: &super::Catalog, acls: &BTreeSet<&Acl>, are_kept: bool) -> Result<(), NotStored> {
+    fn store_acls(&self, catalog: &Catalog, acls: &BTreeSet<&Acl>, are_kept: bool) -> Result<(), NotStored> {
         let key = |acl| format!("{ACL_PREFIX}{}", serde_json::to_string(acl).expect("a rule is text and numbers"));
         let changes = acls.iter().map(|acl| Change::json(&key(acl), are_kept.then_some(acl))).collect_vec();
         if changes.is_empty() {

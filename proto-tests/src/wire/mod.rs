@@ -8,6 +8,7 @@ mod consumers;
 mod groups;
 mod offsets;
 mod records;
+mod security;
 mod topics;
 mod transactions;
 
@@ -19,6 +20,7 @@ pub use groups::{ASSIGNMENT, Member, PROTOCOL, PROTOCOL_TYPE, SESSION_TIMEOUT, S
 pub use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;
 pub use records::{EARLIEST, Isolation, LATEST, fetch_request, fetched, produce_request, produced};
+pub use security::{Right, Subject, allow, deny};
 pub use topics::{TOPIC_RESOURCE, Topic};
 pub use transactions::{Producer, TRANSACTION_TIMEOUT_MS, Transaction};
 

@@ -1,5 +1,6 @@
 //! The real binary's behaviour, a module for each subject. They share one test binary to save link time.
 
+mod acls;
 mod bad_input;
 mod cleanup;
 mod clock;
@@ -10,6 +11,8 @@ mod docs;
 mod durability;
 mod fetching;
 mod http;
+mod listeners;
+mod login;
 mod pipelining;
 mod start_up;
 mod static_membership;

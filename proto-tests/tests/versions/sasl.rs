@@ -4,8 +4,8 @@ use kafka_protocol::messages::alter_user_scram_credentials_request::{
     ScramCredentialDeletion, ScramCredentialUpsertion,
 };
 use kafka_protocol::messages::{
-    AlterUserScramCredentialsRequest, ApiKey, DescribeUserScramCredentialsRequest, SaslAuthenticateRequest,
-    SaslHandshakeRequest,
+    AlterUserScramCredentialsRequest, ApiKey, DescribeClientQuotasRequest, DescribeUserScramCredentialsRequest,
+    SaslAuthenticateRequest, SaslHandshakeRequest,
 };
 use proto_tests::wire::{Connection, ResponseError, assert_ok, frame, only, outcome, text};
 
@@ -16,8 +16,11 @@ pub const LOGIN_FLAGS: &[&str] =
 
 pub const LOGIN_PROBES: Family = &[(ApiKey::SaslHandshake, handshake), (ApiKey::SaslAuthenticate, authenticate)];
 
-pub const CREDENTIAL_PROBES: Family =
-    &[(ApiKey::AlterUserScramCredentials, credentials), (ApiKey::DescribeUserScramCredentials, credentials)];
+pub const CREDENTIAL_PROBES: Family = &[
+    (ApiKey::DescribeClientQuotas, quotas),
+    (ApiKey::AlterUserScramCredentials, credentials),
+    (ApiKey::DescribeUserScramCredentials, credentials),
+];
 
 const TOKEN: &[u8] = b"\0ada\0sesame";
 const SHA_512: i8 = 2;
@@ -68,4 +71,11 @@ fn credentials(kafka: &mut Connection, _: i16) {
     assert_ok(only(kafka.call(&request).results).error_code);
     assert_eq!(outcome(only(kafka.call(&request).results).error_code), Err(ResponseError::ResourceNotFound));
     assert_eq!(kafka.call(&DescribeUserScramCredentialsRequest::default()).results, []);
+}
+
+/// `kafka-configs` lists a user's quotas together with its credentials.
+fn quotas(kafka: &mut Connection, _: i16) {
+    let response = kafka.call(&DescribeClientQuotasRequest::default());
+    assert_ok(response.error_code);
+    assert_eq!(response.entries, Some(Vec::new()));
 }
