@@ -38,7 +38,7 @@ mod quiet;
 mod record;
 
 pub use config::{
-    AccessSettings, Assignment, ClientAuth, HostPort, ListenerSpec, NamespaceSettings, Protocol, Secret,
+    AccessSettings, Assignment, ClientAuth, HostPort, LimitSetting, ListenerSpec, NamespaceSettings, Protocol, Secret,
     ServerSettings, Settings, Tier, TlsSettings, TopicSpec, UserSpec,
 };
 pub use server::{Server, StartError};

@@ -47,3 +47,12 @@ pub const ACLS: usize = 100_000;
 
 /// Stored SCRAM credentials in one namespace. A request for more gets `POLICY_VIOLATION`.
 pub const SCRAM_CREDENTIALS: usize = 100_000;
+
+/// The most units that a namespace can have, once its tier's limit is lifted.
+pub const UNITS: u32 = 1000;
+
+/// The largest number in a `--limit`; times the units, it stays far from overflow.
+pub const LIMIT_VALUE: u64 = 1 << 42;
+
+/// Changes of units that a namespace remembers. Older ones remain only in the log.
+pub const UNIT_STEPS: usize = 1000;

@@ -1,44 +1,74 @@
-//! A token bucket one second deep that may go into debt.
+//! Token buckets that may go into debt. A bucket holds time: an amount costs as long as the rate takes to allow it.
 
-use std::time::{Duration, Instant};
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::time::Duration;
 
-const DEPTH: Duration = Duration::from_secs(1);
-/// A reader that finds the bucket empty still takes this much of the rate.
-const SMALLEST_PORTION: Duration = Duration::from_millis(100);
+/// Where the time of buckets starts: late enough for a new one to be full.
+pub(super) const ORIGIN: Duration = Duration::from_secs(1 << 40);
 
+pub(super) fn cost(amount: u64, per_second: u64) -> Duration {
+    let nanos = u128::from(amount) * 1_000_000_000 / u128::from(per_second);
+    Duration::from_nanos(nanos.try_into().unwrap_or(u64::MAX))
+}
+
+#[derive(Clone, Copy, Default)]
 pub(super) struct Bucket {
-    per_second: u64,
-    /// When the bucket will be full again if nothing more is taken.
-    full_at: Instant,
+    /// Before this the bucket is in debt, and after it the bucket fills.
+    empty_at: Duration,
+}
+
+/// A moment on a bucket's clock, and how much it can hold then.
+#[derive(Clone, Copy)]
+pub(super) struct Level {
+    pub time: Duration,
+    pub depth: Duration,
 }
 
 impl Bucket {
-    pub fn full(per_second: u64, now: Instant) -> Self {
-        Self { per_second, full_at: now }
+    /// When the debt would be paid if `cost` were taken.
+    pub fn paid_at(self, at: Level, cost: Duration) -> Duration {
+        self.empty_at.max(at.time.saturating_sub(at.depth)).saturating_add(cost)
     }
 
-    /// How long the debt would last if `amount` were taken now.
-    pub fn delay_for(&self, now: Instant, amount: u64) -> Duration {
-        (self.used(now) + self.time_for(amount)).saturating_sub(DEPTH)
+    pub fn charge(&mut self, at: Level, cost: Duration) {
+        self.empty_at = self.paid_at(at, cost);
     }
 
-    pub fn is_in_debt(&self, now: Instant) -> bool {
-        self.used(now) > DEPTH
+    pub fn debt(self, time: Duration) -> Duration {
+        self.empty_at.saturating_sub(time)
     }
 
-    pub fn charge(&mut self, now: Instant, amount: u64) {
-        self.full_at = self.full_at.max(now) + self.time_for(amount);
+    pub fn balance(self, at: Level) -> Duration {
+        at.time.saturating_sub(self.empty_at).min(at.depth)
+    }
+}
+
+/// A bucket for each key. Only those that are not full take memory.
+pub(super) struct Buckets<Key>(HashMap<Key, Bucket>);
+
+impl<Key> Default for Buckets<Key> {
+    fn default() -> Self {
+        Self(HashMap::new())
+    }
+}
+
+impl<Key: Eq + Hash> Buckets<Key> {
+    pub fn get(&self, key: &Key) -> Bucket {
+        self.0.get(key).copied().unwrap_or_default()
     }
 
-    pub fn portion(&self, now: Instant) -> u64 {
-        (DEPTH.saturating_sub(self.used(now)).max(SMALLEST_PORTION).as_secs_f64() * self.per_second as f64) as u64
+    pub fn charge(&mut self, key: Key, at: Level, cost: Duration) {
+        self.0.entry(key).or_default().charge(at, cost);
     }
 
-    fn used(&self, now: Instant) -> Duration {
-        self.full_at.saturating_duration_since(now)
+    /// How much of the emptiest bucket is used, from 0 to 1.
+    pub fn highest_use(&self, at: Level) -> f64 {
+        let left = self.0.values().map(|bucket| bucket.balance(at)).min();
+        left.map_or(0.0, |left| if left.is_zero() { 1.0 } else { 1.0 - left.div_duration_f64(at.depth) })
     }
 
-    fn time_for(&self, amount: u64) -> Duration {
-        Duration::from_secs_f64(amount as f64 / self.per_second as f64)
+    pub fn forget_full(&mut self, at: Level) {
+        self.0.retain(|_, bucket| bucket.empty_at > at.time.saturating_sub(at.depth));
     }
 }

@@ -4,11 +4,11 @@ use std::fmt;
 use std::num::NonZeroU32;
 use std::str::FromStr;
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 use serde::{Deserialize, Serialize};
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
-use super::{AccessSettings, Overrides, Scope, check_topic_name};
+use super::{AccessSettings, LimitSetting, Overrides, Scope, Tier, check_topic_name};
 
 /// What each namespace has for itself.
 #[derive(Args, Clone, Debug, Default, Serialize, Deserialize)]
@@ -27,13 +27,21 @@ pub struct NamespaceSettings {
     #[arg(long, env = "PENSTOCK_TIER", ignore_case = true)]
     pub tier: Option<Tier>,
 
-    /// Throughput units of the tier [default: 1]
+    /// Throughput, processing, capacity or messaging units of the tier [default: 1]
     #[arg(long, env = "PENSTOCK_UNITS", value_name = "N")]
     pub units: Option<u32>,
 
     /// The cluster id that clients see [default: a random one, kept with the data]
     #[arg(long, env = "PENSTOCK_CLUSTER_ID", value_name = "ID")]
     pub cluster_id: Option<String>,
+
+    /// Add throughput units as the load grows, up to this many (tier standard)
+    #[arg(long, env = "PENSTOCK_AUTO_INFLATE", value_name = "MAX")]
+    pub auto_inflate: Option<u32>,
+
+    /// Change or lift one of the tier's limits, such as topics=50 or codecs=unlimited; repeatable
+    #[arg(long, env = "PENSTOCK_LIMIT", value_name = "NAME=VALUE", value_delimiter = ';')]
+    pub limit: Option<Vec<LimitSetting>>,
 
     /// One of Kafka's broker settings, such as auto.create.topics.enable=false; repeatable
     #[arg(long, env = "PENSTOCK_SET", value_name = "KEY=VALUE", value_delimiter = ';')]
@@ -45,21 +53,16 @@ pub struct NamespaceSettings {
 }
 
 impl NamespaceSettings {
-    /// Kafka's broker settings as given at the start.
+    /// Kafka's broker settings as given at the start, over those of the tier.
     pub fn broker_overrides(&self) -> Overrides {
         let assigned = self.set.iter().flatten().map(|set| (set.name.clone(), set.value.clone()));
         let partitions =
             self.partitions.map(|count| ("num.partitions".to_owned(), count.get().min(i32::MAX as u32).to_string()));
-        self.access.broker_defaults().into_iter().chain(assigned).chain(partitions).collect()
+        let of_tier = self.tier.unwrap_or_default().broker_settings();
+        let defaults =
+            of_tier.map(|(name, value)| (name.to_owned(), value.to_owned())).chain(self.access.broker_defaults());
+        defaults.chain(assigned).chain(partitions).collect()
     }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Tier {
-    #[default]
-    Unlimited,
-    Standard,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, SerializeDisplay, DeserializeFromStr)]

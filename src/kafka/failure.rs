@@ -5,7 +5,7 @@ use kafka_protocol::protocol::StrBytes;
 
 use crate::auth::CredentialError;
 use crate::auth::acl::AclError;
-use crate::capacity::Limit;
+use crate::capacity::{Limit, Refusal};
 use crate::config::ConfigError;
 use crate::group::GroupError;
 use crate::namespace::{ReadError, SessionError, TopicError, WriteError};
@@ -76,12 +76,20 @@ impl From<&Failure> for Failure {
     }
 }
 
-impl From<Limit> for Failure {
-    fn from(limit: Limit) -> Self {
-        Self::new(
-            PolicyViolation,
-            format_args!("The request would be throttled past its time-out by the limit {}.", limit.name()),
-        )
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        let code = match refusal {
+            Refusal::Quota(Limit::TopicPartitions | Limit::Retention | Limit::Compaction | Limit::KafkaTopics, _) => {
+                InvalidConfig
+            }
+            Refusal::Quota(Limit::AddPartitions, _) => InvalidRequest,
+            Refusal::Quota(Limit::Codecs, _) => UnsupportedForMessageFormat,
+            Refusal::Quota(Limit::GroupIdLength, _) => InvalidGroupId,
+            Refusal::Quota(Limit::Kafka, _) => TopicAuthorizationFailed,
+            Refusal::Quota(Limit::Transactions, _) => TransactionalIdAuthorizationFailed,
+            Refusal::Quota(..) | Refusal::Busy(_) => PolicyViolation,
+        };
+        Self::new(code, refusal)
     }
 }
 
@@ -182,6 +190,7 @@ impl From<ReadError> for Failure {
             ReadError::UnknownPartition => UnknownTopicOrPartition,
             ReadError::OutOfRange => OffsetOutOfRange,
             ReadError::Storage => KafkaStorageError,
+            ReadError::Refused(refusal) => return refusal.into(),
         })
     }
 }

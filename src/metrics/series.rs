@@ -33,6 +33,25 @@ pub const STORED_BYTES: Series<1> = gauge("penstock_stored_bytes", TOPIC, "Size 
 pub const REBALANCES: Series<2> =
     counter("penstock_rebalances_total", ["consumergroup", "cause"], "Rebalances started.");
 
+pub const TIER: Series<1> = gauge("penstock_tier_info", ["tier"], "Always 1.");
+pub const UNITS: Series<0> = gauge("penstock_units", [], "Throughput, processing, capacity or messaging units.");
+pub const AUTO_INFLATE: Series<0> =
+    gauge("penstock_auto_inflate_max_units", [], "Units that auto-inflate may reach, while it is on.");
+pub const UNIT_CHANGES: Series<0> = counter("penstock_unit_changes_total", [], "Changes of units.");
+pub const UNIT_HOURS: Series<0> =
+    counter("penstock_unit_hours_total", [], "Billable unit-hours: each hour that has begun, at its peak.");
+pub const LIMIT: Series<1> =
+    gauge("penstock_limit", ["limit"], "What the limit allows with the present units; for a rate, each second.");
+pub const LIMIT_USE: Series<1> = gauge("penstock_limit_use_ratio", ["limit"], "Use of the limit now, from 0 to 1.");
+pub const LIMIT_BUSY: Series<1> = counter(
+    "penstock_limit_busy_seconds_total",
+    ["limit"],
+    "Use of a rate limit summed over time; its rate is the average use, from 0 to 1.",
+);
+pub const CREDITS: Series<0> = gauge("penstock_credits", [], "Service Bus credits left in this period.");
+pub const CPU: Series<0> = gauge("penstock_cpu_use_ratio", [], "Modelled use of the CPU, from 0 to 1.");
+pub const MEMORY: Series<0> = gauge("penstock_memory_use_ratio", [], "Modelled use of memory, from 0 to 1.");
+
 pub const BROKERS: Series<0> = gauge("kafka_brokers", [], "Brokers that clients see.");
 pub const BROKER_INFO: Series<2> = gauge("kafka_broker_info", ["id", "address"], "Always 1.");
 pub const PARTITIONS: Series<1> = gauge("kafka_topic_partitions", TOPIC, "Partitions of the topic.");

@@ -5,10 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use itertools::Itertools;
 use tokio::sync::Notify;
 
+use super::throttle::Receive;
 use super::{Hold, Namespace, Topic};
-use crate::capacity::{Direction, Load, MIN_PATIENCE};
+use crate::capacity::{Direction, Limit, Load, Refusal};
 use crate::limits::FILE_RANGES_PER_FETCH;
 use crate::log::{FileRange, Found, Log, ReadLimit, Slice};
 use crate::producer::Aborted;
@@ -52,6 +54,8 @@ pub enum ReadError {
     OutOfRange,
     #[error("The records could not be read; see the broker's log.")]
     Storage,
+    #[error(transparent)]
+    Refused(#[from] Refusal),
 }
 
 pub enum Batches {
@@ -86,6 +90,12 @@ pub enum Seek {
 impl Namespace {
     pub async fn fetch(&self, wants: &[Want], fetch: Fetch) -> Fetched {
         if !fetch.max_wait.is_zero() && !self.has_enough(wants, fetch) {
+            let _receives = match self.count_receives(wants) {
+                Ok(receives) => receives,
+                Err(refusal) => {
+                    return Fetched { partitions: wants.iter().map(|_| Err(refusal.into())).collect(), hold: None };
+                }
+            };
             let grown = Arc::new(Notify::new());
             let partitions = wants.iter().filter_map(|want| want.topic.partition(want.partition));
             let _watches: Vec<_> = partitions.map(|partition| partition.watch(&grown)).collect();
@@ -101,13 +111,13 @@ impl Namespace {
             }
         }
         let mut partitions = self.read(wants, fetch);
-        let mut load = Load::default();
-        partitions.iter().flatten().for_each(|read| load += read.load);
-        let hold = self.admit(Direction::Egress, load, MIN_PATIENCE).unwrap_or_else(|_| {
+        let reads = wants.iter().zip(&partitions);
+        let shares = reads.filter_map(|(want, read)| Some(((want.topic.id, want.partition), read.as_ref().ok()?.load)));
+        let hold = self.admit_traffic(Direction::Egress, shares, self.min_patience()).unwrap_or_else(|wait| {
             for read in partitions.iter_mut().flatten() {
                 (read.batches, read.aborted, read.load) = (None, Vec::new(), Load::default());
             }
-            Some(self.hold_for(MIN_PATIENCE))
+            Some(wait)
         });
         for (want, read) in wants.iter().zip(&partitions) {
             read.iter()
@@ -136,6 +146,14 @@ impl Namespace {
         })
     }
 
+    fn count_receives(&self, wants: &[Want]) -> Result<Vec<Receive>, Refusal> {
+        if self.plan.allows(Limit::Receives) {
+            return Ok(Vec::new());
+        }
+        let topics = wants.iter().map(|want| &want.topic).unique_by(|topic| topic.id);
+        topics.filter_map(|topic| self.count_receive(topic).transpose()).collect()
+    }
+
     /// An error is enough too, since the client has to act on it.
     fn has_enough(&self, wants: &[Want], fetch: Fetch) -> bool {
         let mut missing = fetch.min_bytes.min(fetch.max_bytes);
@@ -159,12 +177,14 @@ impl Namespace {
     }
 
     fn read(&self, wants: &[Want], fetch: Fetch) -> Vec<Result<PartitionRead, ReadError>> {
-        let mut left = ReadLimit { until: 0, bytes: fetch.max_bytes, load: self.read_allowance(), at_least_one: true };
+        let (load, partition_bytes) = self.read_allowance();
+        let mut left = ReadLimit { until: 0, bytes: fetch.max_bytes, load, at_least_one: true };
         let mut ranges_left = FILE_RANGES_PER_FETCH;
         let read_one = |want: &Want| {
             let (mut read, slice) = self.read_want(want, |log| {
-                let limit =
-                    ReadLimit { until: fetch.isolation.end_of(log), bytes: left.bytes.min(want.max_bytes), ..left };
+                let (until, bytes) = (fetch.isolation.end_of(log), left.bytes.min(want.max_bytes));
+                let load = Load { bytes: left.load.bytes.min(partition_bytes), ..left.load };
+                let limit = ReadLimit { until, bytes, load, ..left };
                 let slice = log.read(want.offset, limit)?;
                 let aborted = slice.as_ref().filter(|_| fetch.isolation == Isolation::Committed);
                 let read = PartitionRead {

@@ -5,6 +5,7 @@
 //! topic map, partition.
 
 mod access;
+mod capacity_report;
 mod catalog;
 mod chores;
 mod configs;
@@ -14,6 +15,7 @@ mod groups;
 mod internal_log;
 mod partition;
 mod produce;
+mod quotas;
 mod report;
 mod storage;
 mod throttle;
@@ -34,16 +36,15 @@ pub use fetch::{Batches, Fetch, Isolation, PartitionRead, ReadError, Seek, Want}
 pub use fetch_sessions::{FetchSessions, SessionError, SessionPartition, TopicRef};
 pub use groups::OFFSETS_TOPIC;
 pub use produce::{InTransaction, Write, WriteError, Written};
-pub use throttle::Hold;
 pub use topic::Topic;
 pub use topics::{NewTopic, TopicError};
 
-use crate::capacity::InvalidUnits;
+pub use crate::capacity::Hold;
+use crate::capacity::{Plan, PlanError};
 use crate::clock::Clock;
 use crate::config::{BrokerConfig, Layers, NamespaceSettings, Overrides};
 use crate::log::{DataDir, FileCache};
 use crate::metrics::Metrics;
-use crate::quiet::Quiet;
 use access::Access;
 use catalog::Catalog;
 use groups::Groups;
@@ -67,7 +68,7 @@ pub struct Disk {
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
     #[error(transparent)]
-    Units(#[from] InvalidUnits),
+    Plan(#[from] PlanError),
     #[error("cannot read the stored data: {0}; restore it, or start with another --data-dir")]
     Storage(#[from] io::Error),
     #[error("cannot create the topic {0}: {1}")]
@@ -78,6 +79,7 @@ pub struct Namespace {
     pub name: String,
     pub cluster_id: String,
     pub clock: Clock,
+    pub plan: Plan,
     pub metrics: Metrics,
     pub fetch_sessions: FetchSessions,
     config: RwLock<Arc<BrokerConfig>>,
@@ -89,8 +91,7 @@ pub struct Namespace {
     groups: Groups,
     transactions: Transactions,
     timers: Timers,
-    throttle: Option<Throttle>,
-    connection_lines: Quiet<()>,
+    throttle: Throttle,
     stopping: CancellationToken,
 }
 
@@ -98,7 +99,7 @@ impl Namespace {
     /// Recovers what is stored, and adds what the settings ask for. Time stands still for it until [`Namespace::run`].
     pub fn open(name: &str, settings: &NamespaceSettings, disk: Disk) -> Result<Arc<Self>, OpenError> {
         let (clock, metrics) = (Clock::default(), Metrics::new(name));
-        let throttle = Throttle::new(settings, clock.now())?;
+        let plan = Plan::new(settings)?;
         let storage = Storage::open(name, disk, metrics.storage_errors.clone())?;
         let (mut catalog, stored) = Catalog::open(&storage)?;
         let layers = Layers { start: settings.broker_overrides(), ..configs::stored_layers(&stored)? };
@@ -119,8 +120,8 @@ impl Namespace {
             groups: Groups::open(&storage)?,
             transactions: Transactions::open(&storage)?,
             timers: Timers::default(),
-            throttle,
-            connection_lines: Quiet::default(),
+            throttle: Throttle::new(&plan, clock.now()),
+            plan,
             stopping: CancellationToken::new(),
             storage,
             clock,

@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::storage::Storage;
 use super::{Namespace, Topic};
-use crate::capacity::Load;
+use crate::capacity::{Load, Place};
 use crate::clock::Now;
 use crate::log::AppendError;
 use crate::producer::{Placed, ProducerError};
@@ -68,6 +68,10 @@ impl Write {
         &self.weighed.batch.header
     }
 
+    pub(super) fn place(&self) -> Place {
+        (self.topic.id, self.partition)
+    }
+
     pub fn load(&self) -> Load {
         load_of(&self.weighed)
     }
@@ -118,7 +122,7 @@ impl Namespace {
                 _ => order.push(at),
             }
         }
-        let place = |at: &usize| (writes[*at].topic.id, writes[*at].partition);
+        let place = |at: &usize| writes[*at].place();
         order.sort_by_key(place);
         for together in order.chunk_by(|a, b| place(a) == place(b)) {
             let Write { topic, partition, .. } = writes[together[0]];

@@ -64,6 +64,8 @@ impl Topic {
 pub(super) struct Traffic {
     pub incoming: Meter,
     pub outgoing: Meter,
+    /// Reads that are waiting, if the tier limits them.
+    pub receives: Arc<AtomicU64>,
 }
 
 #[derive(Default)]

@@ -15,7 +15,6 @@ use kafka_protocol::messages::produce_response::{
 use kafka_protocol::messages::{ProduceRequest, ProduceResponse, TransactionalId};
 
 use crate::auth::{Operation, Resource};
-use crate::capacity::{Direction, Load, MIN_PATIENCE};
 use crate::clock::millis;
 use crate::kafka::connection::Close;
 use crate::kafka::context::Context;
@@ -61,14 +60,13 @@ fn admit<'a>(cx: &'a Context<'a>, request: ProduceRequest) -> Admitted<'a> {
                 .as_ref()
                 .map_or(Ok(()), |id| cx.authorize(Operation::Write, Resource::TransactionalId(id)))
         });
-    let (mut response, mut writes, mut load) = (ProduceResponse::default(), Vec::new(), Load::default());
+    let (mut response, mut writes) = (ProduceResponse::default(), Vec::new());
     for data in request.topic_data {
         let topic = allowed.clone().and_then(|()| cx.topic_either(Operation::Write, &data.name, data.topic_id, 13));
         let mut partitions = Vec::with_capacity(data.partition_data.len());
         for partition in data.partition_data {
             let mut answer = PartitionProduceResponse::default().with_index(partition.index);
             if let Some(write) = check(cx, &topic, partition, &mut answer) {
-                load += write.load();
                 writes.push(((response.responses.len(), partitions.len()), write));
             }
             partitions.push(answer);
@@ -77,10 +75,11 @@ fn admit<'a>(cx: &'a Context<'a>, request: ProduceRequest) -> Admitted<'a> {
         response.responses.push(answer.with_partition_responses(partitions));
     }
     let wants_answer = request.acks != 0;
-    let patience = if wants_answer { millis(request.timeout_ms).max(MIN_PATIENCE) } else { Duration::MAX };
-    let hold = cx.namespace.admit(Direction::Ingress, load, patience).unwrap_or_else(|limit| {
+    let patience =
+        if wants_answer { millis(request.timeout_ms).max(cx.namespace.min_patience()) } else { Duration::MAX };
+    let hold = cx.namespace.admit_writes(writes.iter().map(|(_, write)| write), patience).unwrap_or_else(|refusal| {
         for ((topic, partition), _) in writes.drain(..) {
-            fail(cx, &mut response.responses[topic].partition_responses[partition], limit.into());
+            fail(cx, &mut response.responses[topic].partition_responses[partition], refusal.into());
         }
         None
     });
