@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::Duration;
 use std::{env, thread};
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -51,6 +52,15 @@ impl Broker {
 
     pub fn connect(&self) -> Connection {
         Connection::open(self.kafka)
+    }
+
+    /// How long the broker's present threads have run, by Linux's count.
+    pub fn cpu_time(&self) -> Duration {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.process.0.id())).expect("list the broker's threads");
+        let statistics =
+            threads.flatten().filter_map(|thread| fs::read_to_string(thread.path().join("schedstat")).ok());
+        let nanoseconds = statistics.filter_map(|line| line.split(' ').next()?.parse::<u64>().ok());
+        Duration::from_nanos(nanoseconds.sum())
     }
 
     pub fn http(&self) -> Http {

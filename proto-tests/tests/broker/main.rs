@@ -7,6 +7,7 @@ mod clock;
 mod codecs;
 mod configs;
 mod consumer_groups;
+mod consumer_protocol;
 mod docs;
 mod durability;
 mod fetching;

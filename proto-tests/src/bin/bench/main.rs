@@ -1,5 +1,6 @@
 //! Benchmarks against the real binary: `cargo run --release -p proto-tests --bin bench -- --help`.
 
+mod assignment;
 mod throttle;
 
 use std::process::ExitCode;
@@ -9,12 +10,15 @@ use clap::Parser;
 /// Measures Penstock from outside. Exits with 1 if a figure misses its goal.
 #[derive(Parser)]
 enum Benchmark {
+    /// The broker's CPU for assigning 10,000 partitions to 1,000 members on the `consumer` protocol.
+    Assignment(assignment::Options),
     /// How closely a librdkafka client going flat out is held to each limit of the standard tier.
     Throttle(throttle::Options),
 }
 
 fn main() -> ExitCode {
     let goals_met = match Benchmark::parse() {
+        Benchmark::Assignment(options) => assignment::run(&options),
         Benchmark::Throttle(options) => throttle::run(&options),
     };
     if goals_met { ExitCode::SUCCESS } else { ExitCode::FAILURE }
