@@ -56,3 +56,10 @@ pub const LIMIT_VALUE: u64 = 1 << 42;
 
 /// Changes of units that a namespace remembers. Older ones remain only in the log.
 pub const UNIT_STEPS: usize = 1000;
+
+/// Groups of one namespace that have metrics, those with members first. `penstock_unreported_groups` counts the rest.
+pub const REPORTED_GROUPS: usize = 1000;
+
+/// Commits, members and owned partitions, over all groups of a namespace, that have metrics of their own. A group
+/// that does not fit has only its totals, and `penstock_summarized_groups` counts it.
+pub const REPORTED_GROUP_DETAILS: usize = 100_000;

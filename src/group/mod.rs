@@ -75,6 +75,9 @@ pub enum Cause {
 }
 
 impl Cause {
+    pub const ALL: [Self; 7] =
+        [Self::Join, Self::Rejoin, Self::Leave, Self::Expiry, Self::Topics, Self::Migration, Self::StorageError];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Join => "join",

@@ -95,7 +95,11 @@ impl Metrics {
     }
 
     pub fn report(&self, scrape: &mut Scrape) {
-        let collectors: [&dyn Collector; 8] = [
+        self.collectors().into_iter().flat_map(Collector::collect).for_each(|family| scrape.merge(family));
+    }
+
+    fn collectors(&self) -> [&dyn Collector; 8] {
+        [
             &self.connections,
             &self.rebalance_seconds,
             &self.storage_errors,
@@ -104,7 +108,9 @@ impl Metrics {
             &self.throttled,
             &self.throttle_seconds,
             &self.refused,
-        ];
-        collectors.into_iter().flat_map(Collector::collect).for_each(|family| scrape.merge(family));
+        ]
     }
 }
+
+#[cfg(test)]
+mod tests;

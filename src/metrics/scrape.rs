@@ -81,8 +81,11 @@ impl Scrape {
 }
 
 fn heading<const N: usize>(Series { name, help, kind, .. }: &Series<N>) -> String {
-    let kind = if *kind == MetricType::COUNTER { "counter" } else { "gauge" };
-    format!("# HELP {name} {help}\n# TYPE {name} {kind}\n")
+    format!("# HELP {name} {help}\n# TYPE {name} {}\n", type_name(*kind))
+}
+
+pub(super) fn type_name(kind: MetricType) -> String {
+    format!("{kind:?}").to_ascii_lowercase()
 }
 
 fn push_label(text: &mut String, separator: char, name: &str, value: &dyn Display) {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
+use std::time::Duration;
 
 use dashmap::DashMap;
 use parking_lot::Mutex;
@@ -29,9 +30,16 @@ pub(super) struct Groups {
 #[derive(Default)]
 pub(super) struct Slot {
     pub group: Group,
-    /// By cause.
-    pub rebalances: BTreeMap<&'static str, u64>,
+    pub rebalances: Rebalances,
     alarm: Alarm,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Rebalances {
+    pub by_cause: BTreeMap<&'static str, u64>,
+    /// The lengths of those that have ended.
+    pub total: Duration,
+    pub last: Duration,
 }
 
 impl Groups {
@@ -62,7 +70,7 @@ struct GroupHost<'a> {
     namespace: &'a Namespace,
     group_id: &'a str,
     now: Now,
-    rebalances: &'a mut BTreeMap<&'static str, u64>,
+    rebalances: &'a mut Rebalances,
 }
 
 impl Host for GroupHost<'_> {
@@ -74,7 +82,7 @@ impl Host for GroupHost<'_> {
     fn observe(&mut self, event: Event<'_>) {
         match event {
             Event::RebalanceStarted { cause, member_id } => {
-                *self.rebalances.entry(cause.name()).or_default() += 1;
+                *self.rebalances.by_cause.entry(cause.name()).or_default() += 1;
                 info!(
                     namespace = self.namespace.name,
                     group = self.group_id,
@@ -83,7 +91,11 @@ impl Host for GroupHost<'_> {
                     "rebalancing"
                 );
             }
-            Event::RebalanceEnded { took } => self.namespace.metrics.rebalance_seconds.observe(took.as_secs_f64()),
+            Event::RebalanceEnded { took } => {
+                self.rebalances.total += took;
+                self.rebalances.last = took;
+                self.namespace.metrics.rebalance_seconds.observe(took.as_secs_f64());
+            }
         }
     }
 

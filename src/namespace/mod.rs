@@ -11,6 +11,7 @@ mod chores;
 mod configs;
 mod fetch;
 mod fetch_sessions;
+mod group_report;
 mod groups;
 mod internal_log;
 mod partition;

@@ -1,5 +1,7 @@
 //! Committing offsets and reading them back.
 
+use std::ops::Range;
+
 use kafka_protocol::messages::offset_commit_request::{OffsetCommitRequestPartition, OffsetCommitRequestTopic};
 use kafka_protocol::messages::offset_fetch_request::{
     OffsetFetchRequestGroup, OffsetFetchRequestTopic, OffsetFetchRequestTopics,
@@ -10,16 +12,30 @@ use super::{Connection, Member, ResponseError, Topic, assert_ok, only, outcome, 
 
 impl Connection {
     pub fn commit(&mut self, member: &Member, topic: &Topic, partition: i32, offset: i64) -> Result<(), ResponseError> {
-        let partition =
-            OffsetCommitRequestPartition::default().with_partition_index(partition).with_committed_offset(offset);
+        self.commit_each(member, topic, partition..partition + 1, offset)
+    }
+
+    /// Commits the same offset on several partitions at once.
+    pub fn commit_each(
+        &mut self,
+        member: &Member,
+        topic: &Topic,
+        partitions: Range<i32>,
+        offset: i64,
+    ) -> Result<(), ResponseError> {
+        let count = partitions.len();
+        let commit =
+            |index| OffsetCommitRequestPartition::default().with_partition_index(index).with_committed_offset(offset);
         let topic = OffsetCommitRequestTopic::default().with_name(topic.name()).with_topic_id(topic.id);
         let request = OffsetCommitRequest::default()
             .with_group_id(text(&member.group))
             .with_generation_id_or_member_epoch(member.generation)
             .with_member_id(text(&member.id))
             .with_group_instance_id(member.instance_id.as_deref().map(text))
-            .with_topics(vec![topic.with_partitions(vec![partition])]);
-        outcome(only(only(self.call(&request).topics).partitions).error_code)
+            .with_topics(vec![topic.with_partitions(partitions.map(commit).collect())]);
+        let answers = only(self.call(&request).topics).partitions;
+        assert_eq!(answers.len(), count);
+        answers.iter().try_for_each(|answer| outcome(answer.error_code))
     }
 
     /// The group's committed offset, if it has one.
