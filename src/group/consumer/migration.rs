@@ -55,7 +55,9 @@ impl Consumer {
             converted.assignment = classic.assignment(&name(&member.holding.assigned)).ok()?;
             Some(converted)
         });
-        let classic = Classic::leaderless(cx, self.epoch, members.collect::<Option<_>>()?, self.rebalancing_since);
+        // Not the group's epoch, which the departure has raised: a member of another generation drops its partitions.
+        let generation = self.members().map(|(_, member)| member.holding.epoch).max()?;
+        let classic = Classic::leaderless(cx, generation, members.collect::<Option<_>>()?, self.rebalancing_since);
         let mut changes = self.tombstones(cx.group_id).ok()?;
         changes.push(records::classic(cx.group_id, Some(&classic)).ok()?);
         cx.host.store(&changes, Producer::NONE).ok().map(|_| classic)

@@ -30,9 +30,11 @@ fn a_cooperative_member_keeps_its_partitions_through_an_upgrade_and_a_downgrade(
 
     f.beat(Beat { epoch: LEAVING, ..new.beat() }).unwrap();
     assert_eq!(f.state(), ("classic", "PreparingRebalance"));
+    assert_eq!(f.heartbeat(caller(&old)), Err(Rebalancing), "its generation still holds");
+    assert_eq!(f.commit(caller(&old), Producer::NONE, TOPIC, 8), Ok(()));
     f.compact();
     f.restart();
-    assert_eq!((f.state(), f.committed(TOPIC)), (("classic", "PreparingRebalance"), Some(7)));
+    assert_eq!((f.state(), f.committed(TOPIC)), (("classic", "PreparingRebalance"), Some(8)));
     assert_eq!(answer(f.join(classic_join(&old.member_id))).unwrap().leader, old.member_id);
 }
 
