@@ -9,7 +9,7 @@ use kafka_protocol::messages::{
 use proto_tests::wire::ResponseError::{self, *};
 use proto_tests::wire::Right::*;
 use proto_tests::wire::Subject::*;
-use proto_tests::wire::{Connection, Member, TRANSACTION_TIMEOUT_MS, allow, deny, only, outcome, text};
+use proto_tests::wire::{Connection, Consumer, Member, TRANSACTION_TIMEOUT_MS, allow, deny, only, outcome, text};
 use proto_tests::{Batch, Broker};
 
 const ANY: i8 = 1;
@@ -204,4 +204,22 @@ fn without_the_flag_acl_requests_say_that_security_is_disabled() {
     let mut kafka = broker.connect();
     assert_eq!(kafka.create_acl(allow("ada", Read, Topic("orders"))), Err(SecurityDisabled));
     assert_eq!(outcome(kafka.call(&DescribeAclsRequest::default()).error_code), Err(SecurityDisabled));
+}
+
+#[test]
+fn a_consumer_group_reads_and_shows_only_topics_that_may_be_described() {
+    let mut scene = Scene::new();
+    scene.root.create_topic("secret", 3);
+    let mut consumer = Consumer::new("billing", "a");
+    assert_eq!(consumer.accept(scene.ada.call(&consumer.join_request("orders"))), Err(GroupAuthorizationFailed));
+    scene.add(allow("ada", Read, Group("*")));
+    scene.add(allow("ada", Read, Topic("orders")));
+    assert_eq!(consumer.accept(scene.ada.call(&consumer.join_request("secret"))), Err(TopicAuthorizationFailed));
+
+    let everything = consumer.join_request("orders").with_subscribed_topic_regex(Some(text(".*")));
+    assert_eq!((consumer.accept(scene.ada.call(&everything)), consumer.partitions()), (Ok(true), vec![0]));
+
+    scene.root.subscribe("audit", "a", "secret");
+    let described = ["billing", "audit"].map(|group| outcome(scene.ada.describe_consumer_group(group).error_code));
+    assert_eq!(described, [Ok(()), Err(TopicAuthorizationFailed)]);
 }
