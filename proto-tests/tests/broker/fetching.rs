@@ -141,3 +141,12 @@ fn the_partitions_of_a_session_take_turns_when_answers_are_full() {
     });
     assert_eq!(served, [0, 1, 2, 0]);
 }
+
+#[test]
+fn a_zstd_topic_is_not_served_to_a_client_too_old_to_read_it() {
+    let broker = Broker::start();
+    let mut kafka = broker.connect();
+    let topic = kafka.create_topic_with("t", 1, &[("compression.type", "zstd")]).unwrap();
+    let errors = [9, 10].map(|version| fetched(kafka.call_at(version, &fetch_request(&topic, 0, 0))).err());
+    assert_eq!(errors, [Some(ResponseError::UnsupportedCompressionType), None]);
+}

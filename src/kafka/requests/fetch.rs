@@ -1,4 +1,4 @@
-//! Fetch v4-18: sessions from v7, topic ids from v13. Only whole batches are returned, where Kafka may
+//! Fetch v4-18: sessions from v7, zstd topics from v10, topic ids from v13. Only whole batches are returned, where Kafka may
 //! add the start of one more.
 
 use bytes::Bytes;
@@ -18,7 +18,7 @@ use crate::kafka::failure::Failure;
 use crate::kafka::reply::{self, Reply, throttle_ms, unencodable};
 use crate::log::FileRange;
 use crate::namespace::{Batches, Fetch, Isolation, PartitionRead, SessionError, SessionPartition, TopicRef, Want};
-use crate::record::put_unsigned_varint;
+use crate::record::{Codec, put_unsigned_varint};
 
 const OPEN_SESSION: i32 = 0;
 const NO_SESSION: i32 = -1;
@@ -113,6 +113,9 @@ fn check(cx: &Context<'_>, asked: &[SessionPartition]) -> (Vec<Want>, Vec<Option
             TopicRef::Name(name) => cx.topic(Operation::Read, name),
             TopicRef::Id(id) => cx.topic_by_id(Operation::Read, *id),
         };
+        let is_unreadable =
+            cx.version < 10 && topic.as_ref().is_ok_and(|it| it.config.write.codec == Some(Codec::Zstd));
+        let topic = if is_unreadable { Err(UnsupportedCompressionType.into()) } else { topic };
         for &SessionPartition { partition, offset, max_bytes, leader_epoch, .. } in of_one_topic {
             let want = check_leader_epoch(&topic, partition, leader_epoch).map(|topic| Want {
                 topic: topic.clone(),
