@@ -5,12 +5,13 @@ import os
 import re
 import socket
 import ssl
+import struct
 import subprocess
 import urllib.error
 import urllib.request
 from base64 import b64encode
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import kafka
@@ -33,6 +34,8 @@ Settings = dict[str, str | int]
 
 PASSWORD = "open-sesame"
 MECHANISMS = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
+TLS_VERSIONS = [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3]
+EC_KEY = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc"
 SASL_SSL = ["--kafka-protocol", "SASL_SSL", "--user", f"ada:{PASSWORD}"]
 
 
@@ -92,6 +95,10 @@ def certify(directory: Path, name: str, subject: str, *more: str) -> Path:
         openssl(directory, f"{request} -keyout ca.key -out ca.crt -subj /CN=Mills")
     signed = f"{request} -keyout {name}.key -out {name}.crt -CA ca.crt -CAkey ca.key -addext basicConstraints=CA:false"
     openssl(directory, signed, "-subj", subject, *more)
+    return bundle(directory, name)
+
+
+def bundle(directory: Path, name: str) -> Path:
     both = directory / f"{name}.pem"
     both.write_text("".join((directory / f"{name}.{part}").read_text() for part in ["key", "crt"]))
     return both
@@ -149,7 +156,7 @@ def test_fetches_of_every_size_arrive_whole_over_tls(tmp_path: Path) -> None:
             consumer.close()
 
 
-@pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3])
+@pytest.mark.parametrize("version", TLS_VERSIONS)
 def test_the_local_ca_certifies_the_name_that_a_client_asks_for(tmp_path: Path, version: ssl.TLSVersion) -> None:
     with secured(tmp_path, "--kafka-protocol", "SSL", "--tls-name", "kafka") as broker:
         context = ssl.create_default_context(cadata=broker.http("/ca.pem"))
@@ -160,20 +167,47 @@ def test_the_local_ca_certifies_the_name_that_a_client_asks_for(tmp_path: Path, 
         assert names >= {"shop.invalid", "kafka", "localhost", "127.0.0.1"}
 
 
-def test_a_client_certificate_is_required_and_must_be_from_the_ca(
-    tmp_path: Path, capfd: pytest.CaptureFixture[str]
-) -> None:
+def is_served(broker: Secured, identity: Path | None, version: ssl.TLSVersion) -> bool:
+    """Whether a client with this certificate gets an answer to ApiVersions."""
+    context = ssl.create_default_context(cafile=broker.ca)
+    context.maximum_version, context.check_hostname = version, False
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    if identity:
+        context.load_cert_chain(identity)
+    host, port = broker.address.split(":")
+    with suppress(OSError), socket.create_connection((host, port)) as plain, context.wrap_socket(plain) as stream:
+        stream.sendall(struct.pack(">ihhih", 10, 18, 0, 1, -1))
+        return bool(stream.recv(1))
+    return False
+
+
+@pytest.mark.parametrize("version", TLS_VERSIONS)
+def test_a_client_needs_a_certificate_from_the_local_ca(tmp_path: Path, version: ssl.TLSVersion) -> None:
     with secured(tmp_path, "--kafka-protocol", "SSL", "--tls-client", "ada") as broker:
-        assert deliver(Producer(broker.by_tls(broker.tls / "clients/ada.pem"))) is None
-        host, port = broker.address.split(":")
-        for identity in None, certify(tmp_path, "impostor", "/CN=ada"):
-            context = ssl.create_default_context(cafile=broker.ca)
-            if identity:
-                context.load_cert_chain(identity)
-            stream = context.wrap_socket(socket.create_connection((host, port)), server_hostname=host)
-            with stream, pytest.raises((ssl.SSLError, ConnectionResetError)):
-                stream.recv(1)
-    assert "the TLS handshake failed" in capfd.readouterr().err
+        identities = [broker.tls / "clients/ada.pem", certify(tmp_path, "impostor", "/CN=ada"), None]
+        assert [is_served(broker, identity, version) for identity in identities] == [True, False, False]
+
+
+def test_certificates_without_extensions_and_self_signed_ones_are_checked(tmp_path: Path) -> None:
+    """Before 3.2, `openssl x509 -req` writes X.509 version 1."""
+
+    def issue(name: str, issuer: str, days: int = 1) -> Path:
+        openssl(tmp_path, f"req -new {EC_KEY} -keyout {name}.key -out {name}.csr -subj /CN={name}")
+        openssl(tmp_path, f"x509 -req -in {name}.csr -CA {issuer}.crt -CAkey {issuer}.key -days {days} -out {name}.crt")
+        return bundle(tmp_path, name)
+
+    for name in "ca", "namesake":
+        openssl(tmp_path, f"req -x509 {EC_KEY} -keyout {name}.key -out {name}.crt -subj /CN=Mills")
+    accepted = [issue("ada", "ca"), bundle(tmp_path, "ca")]
+    refused = [issue("forged", "namesake"), bundle(tmp_path, "namesake"), issue("delegated", "ada")]
+    expiring = issue("expiring", "ca", days=0)
+    flags = [f"--tls-cert={issue('server', 'ca')}", f"--tls-client-ca={tmp_path / 'ca.crt'}"]
+    with secured(tmp_path, "--kafka-protocol=SSL", *flags) as broker:
+        broker.ca = str(tmp_path / "ca.crt")
+        for version in TLS_VERSIONS:
+            assert [file for file in accepted + refused if is_served(broker, file, version)] == accepted
+        while is_served(broker, expiring, TLS_VERSIONS[0]):
+            pass
 
 
 def test_given_certificates_are_served_and_a_subject_is_a_principal(tmp_path: Path) -> None:

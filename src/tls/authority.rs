@@ -8,7 +8,7 @@ use std::{fs, path};
 use itertools::Itertools;
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
-    KeyUsagePurpose,
+    KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
 };
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
@@ -42,7 +42,8 @@ impl Authority {
         if !key_path.exists() && dir.join(CERTIFICATE_FILE).exists() {
             return Err(io::Error::other(format!("{KEY_FILE} is missing")));
         }
-        let key = read_or_make(&key_path, true, || Ok(KeyPair::generate()?.serialize_pem()))?;
+        let key =
+            read_or_make(&key_path, true, || Ok(KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?.serialize_pem()))?;
         let key = KeyPair::from_pem(&key).map_err(|_| io::Error::other(format!("{KEY_FILE} is damaged")))?;
 
         // The name follows from the key, so that it is the same at each start and differs between CAs.
@@ -58,7 +59,7 @@ impl Authority {
         let certificate = CertificateDer::from_pem_slice(pem.as_bytes()).ok().filter(is_own).ok_or_else(|| {
             io::Error::other(format!("{CERTIFICATE_FILE} is not the certificate that was made for {KEY_FILE}"))
         })?;
-        let server_key = KeyPair::generate().map_err(io::Error::other)?;
+        let server_key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).map_err(io::Error::other)?;
         Ok(Self { dir, issuer: Issuer::new(params, key), certificate, pem, server_key })
     }
 
@@ -84,7 +85,7 @@ impl Authority {
     pub fn certify_client(&self, name: &str) -> io::Result<PathBuf> {
         let path = self.dir.join("clients").join(format!("{name}.pem"));
         let make = || {
-            let key = KeyPair::generate()?;
+            let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
             let certificate =
                 leaf(name, CLIENT_DAYS, ExtendedKeyUsagePurpose::ClientAuth).signed_by(&key, &self.issuer)?;
             Ok(key.serialize_pem() + &certificate.pem())

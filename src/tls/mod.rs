@@ -1,6 +1,7 @@
 //! The server's side of TLS, for any front end: from given certificates, or from a local CA.
 
 mod authority;
+mod clients;
 mod subject;
 
 use std::io;
@@ -8,13 +9,13 @@ use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rustls::ServerConfig;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::danger::ClientCertVerifier;
 use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
-use rustls::{RootCertStore, ServerConfig};
 use tokio::net::TcpStream;
 use tokio_rustls::LazyConfigAcceptor;
 use tracing::info;
@@ -78,23 +79,17 @@ impl Tls {
         if settings.client_auth() == ClientAuth::None {
             return Ok(Self { provider, certificate, client_verifier: WebPkiClientVerifier::no_client_auth() });
         }
-        let mut roots = RootCertStore::empty();
-        if let Some(path) = &settings.tls_client_ca {
-            for root in read_certificates(path, "tls-client-ca")? {
-                roots.add(root).map_err(|error| unusable("tls-client-ca", path, error))?;
-            }
-        }
-        if settings.tls_client_ca.is_none() || settings.tls_client.is_some() {
-            roots.add_parsable_certificates([match &certificate {
+        let given = settings.tls_client_ca.as_deref();
+        let mut trusted = given.map_or(Ok(Vec::new()), |path| read_certificates(path, "tls-client-ca"))?;
+        if given.is_none() || settings.tls_client.is_some() {
+            trusted.push(match &certificate {
                 Certificate::Issued { authority, .. } => authority.certificate.clone(),
                 Certificate::Given(_) => authority()?.certificate,
-            }]);
+            });
         }
-        let mut verifier = WebPkiClientVerifier::builder_with_provider(Arc::new(roots), provider.clone());
-        if settings.client_auth() == ClientAuth::Requested {
-            verifier = verifier.allow_unauthenticated();
-        }
-        Ok(Self { provider, certificate, client_verifier: verifier.build().expect("there is at least one root") })
+        let verifier = clients::Verifier::new(&trusted, settings.client_auth() == ClientAuth::Required, &provider)
+            .map_err(|error| unusable("tls-client-ca", given.unwrap_or(dir), error))?;
+        Ok(Self { provider, certificate, client_verifier: Arc::new(verifier) })
     }
 
     /// The local CA's certificate as PEM, if that is what clients must trust.
@@ -164,17 +159,19 @@ fn open_authority(settings: &TlsSettings, dir: &Path) -> Result<Authority, TlsEr
 }
 
 fn read_identity(chain: &Path, key: Option<&Path>, provider: &CryptoProvider) -> Result<CertifiedKey, TlsError> {
-    const NO_KEY: &str = "it holds no unencrypted PEM private key; give one with --tls-key";
+    const NO_KEY: &str = "it holds no PEM private key, or an encrypted one; --tls-key takes the key";
+    const KEY_KINDS: &str = "the key must be RSA of 2048 to 4096 bits, P-256, P-384 or Ed25519, and unencrypted";
     let certificates = read_certificates(chain, "tls-cert")?;
     let (flag, path) = key.map_or(("tls-cert", chain), |key| ("tls-key", key));
     let key = PrivateKeyDer::from_pem_slice(&read_pem(path, flag)?).map_err(|_| unusable(flag, path, NO_KEY))?;
-    CertifiedKey::from_der(certificates, key, provider).map_err(|error| match error {
-        rustls::Error::InconsistentKeys(_) => unusable(flag, path, "the key does not belong to the first certificate"),
-        rustls::Error::InvalidCertificate(error) => {
-            unusable("tls-cert", chain, format_args!("the first certificate is not valid X.509 version 3 ({error})"))
-        }
-        _ => unusable(flag, path, "the key must be RSA of 2048 to 4096 bits, P-256, P-384 or Ed25519, and unencrypted"),
-    })
+    let key = provider.key_provider.load_private_key(key).map_err(|_| unusable(flag, path, KEY_KINDS))?;
+    // rustls would make this check too, but cannot read certificates of version 1.
+    let certified =
+        clients::public_key(&certificates[0]).ok_or_else(|| unusable("tls-cert", chain, "it is not X.509"))?;
+    if key.public_key().is_some_and(|own| *own != *certified) {
+        return Err(unusable(flag, path, "the key does not belong to the first certificate"));
+    }
+    Ok(CertifiedKey::new(certificates, key))
 }
 
 fn read_certificates(path: &Path, flag: &'static str) -> Result<Vec<CertificateDer<'static>>, TlsError> {
@@ -194,3 +191,6 @@ fn read_pem(path: &Path, flag: &'static str) -> Result<Vec<u8>, TlsError> {
 fn unusable(flag: &'static str, path: &Path, reason: impl ToString) -> TlsError {
     TlsError::File { flag, path: path.to_owned(), reason: reason.to_string() }
 }
+
+#[cfg(test)]
+mod tests;
