@@ -36,9 +36,11 @@ mod pattern;
 mod published;
 mod quiet;
 mod record;
+mod tasks;
 
 pub use config::{
-    AccessSettings, Assignment, ClientAuth, HostPort, LimitSetting, ListenerSpec, NamespaceSettings, Protocol, Secret,
-    ServerSettings, Settings, Tier, TlsSettings, TopicSpec, UserSpec,
+    AccessSettings, Assignment, ClientAuth, Endpoint, HostPort, KeySpec, LimitSetting, ListenerSpec, NamespaceName,
+    NamespaceSettings, NamespaceSpec, Protocol, Rights, Secret, ServerSettings, Settings, Tier, TlsSettings, TopicSpec,
+    UserSpec,
 };
 pub use server::{Server, StartError};

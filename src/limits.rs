@@ -63,3 +63,6 @@ pub const REPORTED_GROUPS: usize = 1000;
 /// Commits, members and owned partitions, over all groups of a namespace, that have metrics of their own. A group
 /// that does not fit has only its totals, and `penstock_summarized_groups` counts it.
 pub const REPORTED_GROUP_DETAILS: usize = 100_000;
+
+/// Namespaces in one process. A request for more gets status 409.
+pub const NAMESPACES: usize = 1000;

@@ -2,6 +2,7 @@
 
 pub mod acl;
 mod authorizer;
+pub mod keys;
 pub mod sasl;
 pub mod scram;
 mod users;
@@ -37,16 +38,18 @@ impl Principal {
     }
 }
 
-/// All that an ACL can say about a client.
+/// All that decides what a client may do.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Caller {
     pub principal: Principal,
     pub host: IpAddr,
+    /// If it logged in with a shared access key.
+    pub grant: Option<keys::Grant>,
 }
 
 impl Caller {
     pub fn new(principal: Principal, peer: SocketAddr) -> Self {
-        Self { principal, host: peer.ip().to_canonical() }
+        Self { principal, host: peer.ip().to_canonical(), grant: None }
     }
 }
 

@@ -31,6 +31,13 @@ pub enum LoginError {
     Malformed,
     #[error("Invalid username or password")]
     WrongCredentials,
+    /// This and the next two are in the words of Event Hubs.
+    #[error("Invalid SASL PLAIN password.")]
+    WrongKey,
+    #[error("Invalid tenant name")]
+    WrongNamespace,
+    #[error("Invalid SASL PLAIN user name.")]
+    NotAConnectionString,
     #[error("the authorization id must be empty or the username")]
     Impersonation,
     #[error("a re-authentication must keep the principal and the mechanism")]

@@ -20,7 +20,7 @@ fn authorizer(is_open_by_default: bool, rules: impl IntoIterator<Item = Acl>) ->
 }
 
 fn user(name: &str) -> Caller {
-    Caller { principal: Principal::user(name), host: "::1".parse().unwrap() }
+    Caller { principal: Principal::user(name), host: "::1".parse().unwrap(), grant: None }
 }
 
 #[test]

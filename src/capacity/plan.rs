@@ -22,6 +22,8 @@ pub enum PlanError {
     AboveMaximum { units: u32, maximum: u32 },
     #[error("tier unlimited has no units; choose another tier")]
     NoUnits,
+    #[error("the tier allows {0} keys; give fewer, or --limit keys=unlimited")]
+    TooManyKeys(u64),
 }
 
 #[derive(Clone, Debug)]
@@ -40,6 +42,10 @@ impl Plan {
         let mut allowances = std::array::from_fn(|at| Limit::ALL[at].on(tier));
         settings.limit.iter().flatten().for_each(|set| allowances[set.limit as usize] = set.allowance);
         let plan = Self { tier, units: settings.units.unwrap_or(1), auto_inflate: settings.auto_inflate, allowances };
+        let keys = settings.access.key.iter().flatten().unique_by(|key| &key.name).count() as u64;
+        if let Some(most) = plan.allowance(Limit::Keys).at(plan.units).filter(|&most| keys > most) {
+            return Err(PlanError::TooManyKeys(most));
+        }
         plan.check(plan.units, plan.auto_inflate).map(|()| plan)
     }
 

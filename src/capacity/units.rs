@@ -14,7 +14,7 @@ use crate::clock::Now;
 use crate::limits::{CLOCK_STEP, UNIT_STEPS};
 
 /// One change of units.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, utoipa::ToSchema)]
 pub struct Step {
     pub unix_ms: i64,
     pub from: u32,

@@ -1,6 +1,7 @@
 //! The settings that say who may use a namespace.
 
 use std::ffi::OsStr;
+use std::marker::PhantomData;
 
 use clap::builder::{BoolishValueParser, TypedValueParser};
 use clap::error::ErrorKind;
@@ -8,7 +9,7 @@ use clap::{Arg, Args, Command};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::Secret;
+use super::{KeySpec, Secret};
 
 #[derive(Args, Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
@@ -16,9 +17,15 @@ use super::Secret;
 pub struct AccessSettings {
     /// A user of SASL listeners and of the control API; repeatable
     #[arg(long, env = "PENSTOCK_USER", hide_env_values = true, value_name = "NAME:PASSWORD")]
-    #[arg(value_delimiter = ';', value_parser = UserParser)]
-    #[serde(deserialize_with = "users")]
+    #[arg(value_delimiter = ';', value_parser = Discreet::<UserSpec>(PhantomData))]
+    #[serde(deserialize_with = "credentials")]
     pub user: Option<Vec<UserSpec>>,
+
+    /// A shared access key for connection strings, with rights from send,listen,manage [default: manage]; repeatable
+    #[arg(long, env = "PENSTOCK_KEY", hide_env_values = true, value_name = "NAME:KEY[:RIGHTS]")]
+    #[arg(value_delimiter = ';', value_parser = Discreet::<KeySpec>(PhantomData))]
+    #[serde(deserialize_with = "credentials")]
+    pub key: Option<Vec<KeySpec>>,
 
     /// Enforce ACLs
     #[arg(long, env = "PENSTOCK_ACLS", value_name = "BOOL", num_args = 0..=1, require_equals = true)]
@@ -49,10 +56,18 @@ pub struct UserSpec {
     pub password: Secret,
 }
 
-/// No error repeats what was given, as those of clap and serde would: it may be a password.
-const USER_FORM: &str = "each user must be given as NAME:PASSWORD, with neither part empty";
+/// A setting whose errors do not repeat what was given, as those of clap and serde would: it may be a password.
+pub(super) trait Credential: Clone + Send + Sync + 'static {
+    const SETTING: &str;
+    const FORM: &str;
 
-impl UserSpec {
+    fn parse(text: &str) -> Option<Self>;
+}
+
+impl Credential for UserSpec {
+    const SETTING: &str = "user";
+    const FORM: &str = "each user must be given as NAME:PASSWORD, with neither part empty";
+
     fn parse(text: &str) -> Option<Self> {
         let (name, password) = text.split_once(':')?;
         let name = name.trim().to_owned();
@@ -66,21 +81,21 @@ impl Serialize for UserSpec {
     }
 }
 
-fn users<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<UserSpec>>, D::Error> {
+fn credentials<'de, D: Deserializer<'de>, C: Credential>(deserializer: D) -> Result<Option<Vec<C>>, D::Error> {
     let texts = Vec::<String>::deserialize(deserializer).ok();
-    let users = texts.and_then(|texts| texts.iter().map(|text| UserSpec::parse(text)).collect());
-    users.map(Some).ok_or_else(|| D::Error::custom(format_args!("user is a list, in which {USER_FORM}")))
+    let all = texts.and_then(|texts| texts.iter().map(|text| C::parse(text)).collect());
+    all.map(Some).ok_or_else(|| D::Error::custom(format_args!("{} is a list, in which {}", C::SETTING, C::FORM)))
 }
 
 #[derive(Clone)]
-struct UserParser;
+struct Discreet<C>(PhantomData<C>);
 
-impl TypedValueParser for UserParser {
-    type Value = UserSpec;
+impl<C: Credential> TypedValueParser for Discreet<C> {
+    type Value = C;
 
-    fn parse_ref(&self, command: &Command, _: Option<&Arg>, value: &OsStr) -> Result<UserSpec, clap::Error> {
-        let refuse = || command.clone().error(ErrorKind::ValueValidation, format!("--user: {USER_FORM}"));
-        value.to_str().and_then(UserSpec::parse).ok_or_else(refuse)
+    fn parse_ref(&self, command: &Command, _: Option<&Arg>, value: &OsStr) -> Result<C, clap::Error> {
+        let refuse = || command.clone().error(ErrorKind::ValueValidation, format!("--{}: {}", C::SETTING, C::FORM));
+        value.to_str().and_then(C::parse).ok_or_else(refuse)
     }
 }
 

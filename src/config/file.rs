@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use clap::{Args, Command};
-use itertools::Itertools;
+use clap::{Arg, ArgAction};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use toml::Table;
 
-use super::{NamespaceSettings, ServerSettings, Settings};
+use super::table::{self, TableError, flags_of};
+use super::{NamespaceSettings, NamespaceSpec, ServerSettings, Settings};
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot use the settings in {}: {cause}", .path.display())]
@@ -27,64 +27,55 @@ enum Cause {
     Syntax { line: usize, message: String },
     #[error(transparent)]
     Flag(#[from] toml::ser::Error),
-    #[error("unknown key {key:?}; the keys are {known}")]
-    UnknownKey { key: String, known: String },
-    #[error("{0:?} is set twice")]
-    Repeated(String),
-    #[error("{}: {}", .0.path(), .0.inner().message())]
-    Value(#[from] serde_path_to_error::Error<toml::de::Error>),
+    #[error(transparent)]
+    Table(#[from] TableError),
+}
+
+impl FileError {
+    fn at<T>(path: &Path, read: impl FnOnce() -> Result<T, Cause>) -> Result<T, Self> {
+        read().map_err(|cause| Self { path: path.to_owned(), cause: Box::new(cause) })
+    }
+}
+
+impl NamespaceSpec {
+    pub(crate) fn from_file(path: &Path) -> Result<Self, FileError> {
+        FileError::at(path, || Ok(Self::from_table(parse(&fs::read_to_string(path)?)?)?))
+    }
 }
 
 impl Settings {
     /// These settings, with the file's in place of those that are unset.
     pub fn over_file(self, path: &Path) -> Result<Self, FileError> {
         let read = || self.over_text(&fs::read_to_string(path)?);
-        read().map_err(|cause| FileError { path: path.to_owned(), cause: Box::new(cause) })
+        FileError::at(path, read)
     }
 
     fn over_text(mut self, text: &str) -> Result<Self, Cause> {
-        let (server_keys, namespace_keys) = (keys_of::<ServerSettings>(), keys_of::<NamespaceSettings>());
-        let (mut server, mut namespace) = (Table::new(), Table::new());
-        let syntax = |error: toml::de::Error| {
-            let before = text.bytes().take(error.span().map_or(0, |span| span.start));
-            Cause::Syntax {
-                line: 1 + before.filter(|&byte| byte == b'\n').count(),
-                message: error.message().to_owned(),
-            }
-        };
-        for (spelling, value) in text.parse::<Table>().map_err(syntax)? {
-            let key = spelling.to_ascii_lowercase().replace('_', "-");
-            let table = if server_keys.contains(&key) {
-                &mut server
-            } else if namespace_keys.contains(&key) {
-                &mut namespace
-            } else {
-                return Err(Cause::UnknownKey {
-                    key: spelling,
-                    known: server_keys.iter().chain(&namespace_keys).join(", "),
-                });
-            };
-            if table.insert(key, value).is_some() {
-                return Err(Cause::Repeated(spelling));
-            }
-        }
+        let named = [Arg::new("namespace").long("namespace").action(ArgAction::Append)];
+        let parts = [&flags_of::<ServerSettings>()[..], &flags_of::<NamespaceSettings>(), &named];
+        let [mut server, namespace, mut named] = table::split(parse(text)?, parts)?;
+        let mut namespaces = named.remove("namespace").map(NamespaceSpec::all_from).transpose()?.unwrap_or_default();
+        namespaces.append(&mut self.namespaces);
         // The two are one choice, so a flag for either overrides the file's word on both.
         if self.server.data_dir.is_some() {
             self.server.ephemeral.get_or_insert(false);
         } else if self.server.ephemeral == Some(true) {
             server.remove("data-dir");
         }
-        Ok(Self { server: overlay(server, &self.server)?, namespace: overlay(namespace, &self.namespace)? })
+        Ok(Self { server: overlay(server, &self.server)?, namespace: overlay(namespace, &self.namespace)?, namespaces })
     }
 }
 
-fn keys_of<T: Args>() -> Vec<String> {
-    T::augment_args(Command::default()).get_arguments().filter_map(|flag| flag.get_long().map(str::to_owned)).collect()
+fn parse(text: &str) -> Result<Table, Cause> {
+    text.parse().map_err(|error: toml::de::Error| {
+        let before = text.bytes().take(error.span().map_or(0, |span| span.start));
+        Cause::Syntax { line: 1 + before.filter(|&byte| byte == b'\n').count(), message: error.message().to_owned() }
+    })
 }
 
 fn overlay<T: Serialize + DeserializeOwned>(mut file: Table, given: &T) -> Result<T, Cause> {
     file.extend(Table::try_from(given)?);
-    Ok(serde_path_to_error::deserialize(file)?)
+    Ok(table::read(file)?)
 }
 
 #[cfg(test)]
@@ -103,9 +94,22 @@ mod tests {
     }
 
     #[test]
+    fn namespaces_and_lists_can_be_written_in_several_ways() {
+        let read = |text| toml::to_string(&Settings::default().over_text(text).unwrap().namespaces).unwrap();
+        let plain = read("[namespace.shop]\ntier = 'basic'\ntopic = ['a']\nlimit = ['topics=3']\nset = ['node.id=2']");
+        assert_eq!(
+            read("[[Namespaces]]\nname = 'Shop'\ntier = 'Basic'\ntopics = 'a'\nlimits.topics = 3\nset.node.id = 2"),
+            plain
+        );
+        assert_eq!(toml::to_string(&NamespaceSpec::all_from(parse(&plain).unwrap().into()).unwrap()).unwrap(), plain);
+    }
+
+    #[test]
     fn an_error_names_the_key() {
         let error = |text| Settings::default().over_text(text).unwrap_err().to_string();
         assert!(error("topic = ['a', 'b:none']").starts_with("topic[1]: the number of partitions"));
+        assert!(error("[namespace.shop]\nunits = 'x'").starts_with("in the namespace \"shop\": units: "));
+        assert!(error("[namespace.'../up']").contains("a namespace's name has"));
         assert!(error("unit = 2").starts_with("unknown key \"unit\"; the keys are kafka, "));
     }
 }

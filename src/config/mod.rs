@@ -4,12 +4,15 @@ mod access;
 mod broker;
 mod file;
 mod kafka_variables;
+mod key;
 mod keys;
 mod limit;
 mod listener;
+mod named;
 mod namespace;
 mod secret;
 mod server;
+mod table;
 mod tier;
 mod tls;
 mod topic;
@@ -17,9 +20,12 @@ mod value;
 
 pub use access::{AccessSettings, UserSpec};
 pub use broker::{BrokerConfig, GroupConfig, Layers, Source};
+pub use file::FileError;
+pub use key::{KeySpec, Rights};
 pub use keys::{Key, Scope};
 pub use limit::{Allowance, LimitSetting};
 pub use listener::{ListenerSpec, Protocol};
+pub use named::{Endpoint, NamespaceName, NamespaceSpec};
 pub use namespace::{Assignment, NamespaceSettings, TopicSpec};
 pub use secret::Secret;
 pub use server::{HostPort, ServerSettings};
@@ -35,4 +41,7 @@ pub struct Settings {
     pub server: ServerSettings,
     #[command(flatten)]
     pub namespace: NamespaceSettings,
+    /// Besides the default one. Only the file can give these.
+    #[arg(skip)]
+    pub namespaces: std::collections::BTreeMap<NamespaceName, NamespaceSpec>,
 }

@@ -154,6 +154,8 @@ limits! {
     /// AMQP consumer groups of one hub.
     ConsumerGroups "consumer_groups" Count [ANY, Is(1), Is(20), Is(100), Is(1000), ANY, ANY];
     Connections "connections" Count [ANY, Is(100), Is(5000), PerUnit(10_000), PerUnit(100_000), ANY, ANY];
+    /// Shared access keys with different names.
+    Keys "keys" Count [ANY, Is(12), Is(12), Is(12), Is(12), ANY, ANY];
     /// Reads that wait on one topic.
     Receives "receives" Count [ANY, ANY, ANY, ANY, ANY, Is(5000), Is(5000)];
     /// An event or batch over AMQP or HTTP. Over Kafka, `socket.request.max.bytes` decides.

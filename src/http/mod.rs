@@ -1,11 +1,16 @@
 //! The HTTP front end: health, metrics, and the control API under `/api/v1`.
 
+mod capacity;
 mod clock;
 mod error;
 mod guard;
 mod login;
+mod namespaces;
+mod openapi;
 mod published;
+mod scope;
 
+use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -17,35 +22,66 @@ use axum::response::IntoResponse;
 use axum::routing::get;
 use axum::{Json, Router, middleware};
 use serde_json::json;
+use tokio::task::JoinHandle;
 
-use crate::config::HostPort;
+use crate::config::{HostPort, NamespaceName, NamespaceSpec};
 use crate::metrics::Scrape;
-use crate::namespace::Namespace;
+use crate::namespace::{Namespace, Namespaces};
 use crate::published::Published;
 use error::ApiError;
+use scope::Scoped;
 
 pub struct App {
-    pub namespace: Arc<Namespace>,
-    /// Where Kafka clients reach the broker.
-    pub kafka: HostPort,
+    pub namespaces: Arc<Namespaces>,
+    pub host: Arc<dyn Host>,
     pub published: Arc<Published>,
     /// The listener is on a loopback address.
     pub is_local: bool,
+}
+
+/// What only the server can do. A change runs as a task of its own, so that a client that leaves cannot cut it short.
+pub trait Host: Send + Sync {
+    fn add(self: Arc<Self>, name: NamespaceName, spec: NamespaceSpec) -> JoinHandle<Result<Arc<Namespace>, HostError>>;
+
+    fn remove(self: Arc<Self>, namespace: Arc<Namespace>) -> JoinHandle<Result<(), HostError>>;
+
+    /// Where Kafka clients reach a namespace.
+    fn kafka_address(&self, namespace: &str) -> Option<HostPort>;
+
     /// The local CA's certificate as PEM, if the TLS listeners use it.
-    pub authority: Option<String>,
+    fn authority(&self) -> Option<String>;
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum HostError {
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    Conflict(String),
+    #[error(transparent)]
+    Failed(#[from] io::Error),
 }
 
 pub fn router(app: App) -> IntoMakeServiceWithConnectInfo<Router, SocketAddr> {
     let app = Arc::new(app);
     let control = clock::routes()
         .merge(published::routes())
+        .merge(capacity::routes())
+        .merge(namespaces::routes())
+        .route("/openapi.json", get(openapi::document))
+        .fallback(async || ApiError::no_path())
+        .with_state(app.clone());
+    // Around the routes and not on them, since choosing the namespace changes the path.
+    let control = Router::new()
+        .fallback_service(control)
         .layer(middleware::from_fn_with_state(app.clone(), login::require_user))
+        .layer(middleware::from_fn_with_state(app.clone(), scope::choose))
         .layer(middleware::from_fn_with_state(app.clone(), guard::refuse_forged));
     Router::new()
         .route("/health", get(health))
         .route("/metrics", get(metrics))
         .route("/ca.pem", get(authority))
-        .nest("/api/v1", control)
+        .nest_service("/api/v1", control)
         .with_state(app)
         .into_make_service_with_connect_info()
 }
@@ -56,14 +92,16 @@ async fn health() -> impl IntoResponse {
 }
 
 async fn authority(State(app): State<Arc<App>>) -> Result<String, ApiError> {
-    app.authority.clone().ok_or_else(|| ApiError(StatusCode::NOT_FOUND, "no listener uses the local CA".to_owned()))
+    app.host.authority().ok_or_else(|| ApiError(StatusCode::NOT_FOUND, "no listener uses the local CA".to_owned()))
 }
 
 async fn metrics(State(app): State<Arc<App>>) -> Result<impl IntoResponse, ApiError> {
     // Thousands of partitions take tens of milliseconds, for which no request should wait.
     let text = tokio::task::spawn_blocking(move || {
         let mut scrape = Scrape::default();
-        app.namespace.report(&mut scrape, &app.kafka);
+        for namespace in app.namespaces.all() {
+            app.host.kafka_address(&namespace.name).inspect(|address| namespace.report(&mut scrape, address));
+        }
         scrape.into_text()
     });
     Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text.await?))

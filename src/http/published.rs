@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use axum::extract::State;
 use axum::extract::rejection::JsonRejection;
-use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Json, Router};
 use serde::Deserialize;
+use utoipa::{OpenApi, ToSchema};
 
 use super::{ApiError, App};
 use crate::config::HostPort;
@@ -17,21 +17,33 @@ pub fn routes() -> Router<Arc<App>> {
     Router::new().route("/published", get(read).post(publish))
 }
 
-#[derive(Deserialize)]
+#[derive(OpenApi)]
+#[openapi(paths(read, publish))]
+pub struct Doc;
+
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct Mapping {
     port: u16,
+    /// `HOST:PORT`
+    #[schema(value_type = String)]
     address: HostPort,
 }
 
 type Mappings = Json<BTreeMap<u16, HostPort>>;
 
+/// List where ports are published
+#[utoipa::path(get, path = "/published", operation_id = "list_published",
+    responses((status = OK, body = BTreeMap<String, String>)))]
 async fn read(State(app): State<Arc<App>>) -> Mappings {
     Json(app.published.all())
 }
 
+/// Say where a port is published
+#[utoipa::path(post, path = "/published", operation_id = "publish", request_body = Mapping,
+    responses((status = OK, body = BTreeMap<String, String>)))]
 async fn publish(app: State<Arc<App>>, mapping: Result<Json<Mapping>, JsonRejection>) -> Result<Mappings, ApiError> {
     let Json(Mapping { port, address }) = mapping?;
-    app.published.set(port, address).map_err(|error| ApiError(StatusCode::UNPROCESSABLE_ENTITY, error.to_string()))?;
+    app.published.set(port, address).map_err(ApiError::invalid)?;
     Ok(read(app).await)
 }

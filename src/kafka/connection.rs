@@ -101,7 +101,14 @@ pub async fn serve(stream: TcpStream, home: Arc<Namespace>, listener: Arc<Listen
     let Some(_counted) = counted else { return };
     let mut connection = Connection { client: &client, inbox, outbox, lease };
     let max_idle = namespace.config().max_idle;
-    let Err(close) = connection.run(max_idle).await;
+    let running = connection.run(max_idle);
+    // A guest on a shared listener must also end with its own namespace.
+    let ended = if Arc::ptr_eq(namespace, &home) {
+        Some(running.await)
+    } else {
+        Box::pin(namespace.clients.run(running)).await
+    };
+    let Some(Err(close)) = ended else { return };
     close.report(namespace, address);
     if !close.is_ordinary() {
         // The requests before the bad one have taken effect, so their answers go out if they can at once.

@@ -13,6 +13,7 @@ use super::Listener;
 use super::apis::Api;
 use super::connection::Close;
 use super::failure::Failure;
+use crate::auth::keys::Grant;
 use crate::auth::{Caller, Operation, Principal, Resource};
 use crate::clock::Now;
 use crate::config::HostPort;
@@ -35,8 +36,8 @@ impl Client {
     }
 
     /// This connection, as a login has shown it to be.
-    pub fn bound_to(&self, namespace: &Arc<Namespace>, principal: Principal) -> Self {
-        Self { namespace: namespace.clone(), caller: Caller { principal, ..self.caller }, ..self.clone() }
+    pub fn bound_to(&self, namespace: &Arc<Namespace>, principal: Principal, grant: Option<Grant>) -> Self {
+        Self { namespace: namespace.clone(), caller: Caller { principal, grant, ..self.caller }, ..self.clone() }
     }
 
     pub fn is_same_as(&self, other: &Self) -> bool {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 
 use crate::config::{HostPort, ListenerSpec, Protocol};
+use crate::namespace::Namespaces;
 use crate::published::{Arrival, Published};
 use crate::tls::Tls;
 
@@ -15,13 +16,20 @@ pub struct Listener {
     /// Where it listens, with the port that it got.
     pub address: SocketAddr,
     pub(super) tls: Option<Arc<Tls>>,
+    pub(super) namespaces: Arc<Namespaces>,
     advertise: RwLock<Option<HostPort>>,
     published: Arc<Published>,
 }
 
 impl Listener {
     /// `tls` must be there if the protocol has it.
-    pub fn new(spec: &ListenerSpec, address: SocketAddr, tls: Option<&Arc<Tls>>, published: &Arc<Published>) -> Self {
+    pub fn new(
+        spec: &ListenerSpec,
+        address: SocketAddr,
+        tls: Option<&Arc<Tls>>,
+        published: &Arc<Published>,
+        namespaces: &Arc<Namespaces>,
+    ) -> Self {
         Self {
             name: spec.name.clone(),
             protocol: spec.protocol,
@@ -29,6 +37,7 @@ impl Listener {
             tls: spec.protocol.has_tls().then(|| tls.expect("TLS is set up if a listener has it").clone()),
             advertise: RwLock::new(spec.advertise.clone()),
             published: published.clone(),
+            namespaces: namespaces.clone(),
         }
     }
 

@@ -23,6 +23,7 @@ use super::reply::Reply;
 use super::requests::api_versions;
 use super::transport;
 use crate::auth::Principal;
+use crate::auth::keys::{CONNECTION_STRING_USER, ConnectionString};
 use crate::auth::sasl::{LoginError, Mechanism, Plain};
 use crate::auth::scram::{Hash, Hello};
 use crate::config::Protocol;
@@ -174,8 +175,19 @@ impl<'a> Login<'a> {
 
     fn check_password(&self, Plain { user, password }: Plain<'_>) -> Result<Client, LoginError> {
         let namespace = &self.client.namespace;
-        let is_right = namespace.users().has_password(user, password.as_bytes());
-        is_right.then(|| self.client.bound_to(namespace, Principal::user(user))).ok_or(LoginError::WrongCredentials)
+        if namespace.users().has_password(user, password.as_bytes()) {
+            return Ok(self.client.bound_to(namespace, Principal::user(user), None));
+        }
+        if user != CONNECTION_STRING_USER {
+            let has_only_keys =
+                namespace.users().is_empty() && (namespace.plan.tier.is_event_hubs() || namespace.has_credentials());
+            return Err(if has_only_keys { LoginError::NotAConnectionString } else { LoginError::WrongCredentials });
+        }
+        let given = ConnectionString::parse(password).ok_or(LoginError::WrongKey)?;
+        let named =
+            self.client.listener.namespaces.for_host(given.host, namespace).ok_or(LoginError::WrongNamespace)?;
+        let grant = named.keys().admit(&given, !named.has_credentials())?;
+        Ok(self.client.bound_to(&named, Principal::user(user), Some(grant)))
     }
 
     async fn check_proof(&mut self, hash: Hash, hello: Hello<'_>, is_wrapped: bool) -> Result<(Client, String), Close> {
@@ -184,7 +196,7 @@ impl<'a> Login<'a> {
         let challenge = hello.challenge(credential, &Uuid::new_v4().simple().to_string());
         self.send_token(challenge.message.clone(), None).await?;
         let last_token = challenge.verify(&self.next_token(is_wrapped).await?)?;
-        Ok((self.client.bound_to(namespace, Principal::user(&hello.user)), last_token))
+        Ok((self.client.bound_to(namespace, Principal::user(&hello.user), None), last_token))
     }
 
     async fn refuse<T>(&mut self, mechanism: Mechanism, error: LoginError) -> Result<T, Close> {
@@ -196,6 +208,9 @@ impl<'a> Login<'a> {
                     "Authentication failed during authentication due to invalid credentials with SASL mechanism {}",
                     mechanism.name()
                 ),
+                (_, LoginError::WrongKey | LoginError::WrongNamespace | LoginError::NotAConnectionString) => {
+                    error.to_string()
+                }
                 _ => format!("Authentication failed: {error}"),
             };
             let response = SaslAuthenticateResponse::default()

@@ -93,9 +93,17 @@ impl DataDir {
         self.path.join("tls")
     }
 
+    pub fn namespaces(&self) -> PathBuf {
+        self.path.join("namespaces")
+    }
+
+    pub fn of_namespace(&self, name: &str) -> PathBuf {
+        self.namespaces().join(name)
+    }
+
     /// Where the logs of a namespace are.
     pub fn logs_of(&self, namespace: &str) -> PathBuf {
-        self.path.join("namespaces").join(namespace).join("logs")
+        self.of_namespace(namespace).join("logs")
     }
 
     /// Flushes the format and the directories that lead to a namespace's logs, which the start did not wait for.

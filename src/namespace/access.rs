@@ -10,9 +10,10 @@ use tracing::info;
 use super::Namespace;
 use super::catalog::{Catalog, Stored};
 use crate::auth::acl::{Acl, AclError, Filter};
+use crate::auth::keys::Keys;
 use crate::auth::scram::{Credential, Hash};
 use crate::auth::{Authorizer, Caller, CredentialError, Operation, Principal, Resource, Users};
-use crate::config::{AccessSettings, BrokerConfig};
+use crate::config::{AccessSettings, BrokerConfig, Rights};
 use crate::limits;
 use crate::quiet::Quiet;
 use crate::record::{Change, NotStored, Producer};
@@ -22,6 +23,7 @@ const SCRAM_PREFIX: &str = "scram/";
 
 pub(super) struct Access {
     users: RwLock<Users>,
+    keys: Keys,
     /// Without one, everything is allowed, and stored ACLs wait for a start that has one.
     authorizer: Option<RwLock<Authorizer>>,
     /// By operation.
@@ -40,13 +42,27 @@ impl Access {
             stored.under(ACL_PREFIX)?.into_iter().for_each(|(_, acl)| authorizer.insert(acl));
             io::Result::Ok(RwLock::new(authorizer))
         });
-        Ok(Self { users: RwLock::new(users), authorizer: authorizer.transpose()?, denial_lines: Quiet::default() })
+        Ok(Self {
+            keys: Keys::new(settings.key.as_deref().unwrap_or_default()),
+            users: RwLock::new(users),
+            authorizer: authorizer.transpose()?,
+            denial_lines: Quiet::default(),
+        })
     }
 }
 
 impl Namespace {
     pub fn users(&self) -> RwLockReadGuard<'_, Users> {
         self.access.users.read()
+    }
+
+    pub fn keys(&self) -> &Keys {
+        &self.access.keys
+    }
+
+    /// Without any, every connection string is let in and the control API is open.
+    pub fn has_credentials(&self) -> bool {
+        !self.access.keys.is_empty() || !self.users().is_empty()
     }
 
     /// Whether this is the password of any kind of user. For a stored one, that takes milliseconds.
@@ -67,15 +83,25 @@ impl Namespace {
     }
 
     pub fn allows(&self, caller: &Caller, operation: Operation, resource: Resource<'_>) -> bool {
-        self.access.authorizer.as_ref().is_none_or(|authorizer| authorizer.read().allows(caller, operation, resource))
+        caller.grant.as_ref().is_none_or(|grant| grant.allows(operation, resource))
+            && self
+                .access
+                .authorizer
+                .as_ref()
+                .is_none_or(|authorizer| authorizer.read().allows(caller, operation, resource))
     }
 
     pub fn allows_writing_some_topic(&self, caller: &Caller) -> bool {
-        self.access.authorizer.as_ref().is_none_or(|authorizer| authorizer.read().allows_writing_some_topic(caller))
+        caller.grant.as_ref().is_none_or(|grant| grant.rights.include(Rights::SEND))
+            && self
+                .access
+                .authorizer
+                .as_ref()
+                .is_none_or(|authorizer| authorizer.read().allows_writing_some_topic(caller))
     }
 
     /// A client learns only that it was refused, so the log says which permission it lacks.
-    pub fn report_denial(&self, Caller { principal, host }: &Caller, operation: Operation, resource: Resource<'_>) {
+    pub fn report_denial(&self, Caller { principal, host, .. }: &Caller, operation: Operation, resource: Resource<'_>) {
         if self.access.denial_lines.allows(operation as i8) {
             info!(
                 namespace = self.name,

@@ -9,6 +9,7 @@ mod capacity_report;
 mod catalog;
 mod chores;
 mod configs;
+mod directory;
 mod fetch;
 mod fetch_sessions;
 mod group_report;
@@ -33,6 +34,7 @@ use parking_lot::{Mutex, RwLock};
 use tokio_util::sync::CancellationToken;
 
 pub use configs::ConfigTarget;
+pub use directory::Namespaces;
 pub use fetch::{Batches, Fetch, Isolation, PartitionRead, ReadError, Seek, Want};
 pub use fetch_sessions::{FetchSessions, SessionError, SessionPartition, TopicRef};
 pub use groups::OFFSETS_TOPIC;
@@ -46,6 +48,7 @@ use crate::clock::Clock;
 use crate::config::{BrokerConfig, Layers, NamespaceSettings, Overrides};
 use crate::log::{DataDir, FileCache};
 use crate::metrics::Metrics;
+use crate::tasks::Tasks;
 use access::Access;
 use catalog::Catalog;
 use groups::Groups;
@@ -81,6 +84,8 @@ pub struct Namespace {
     pub cluster_id: String,
     pub clock: Clock,
     pub plan: Plan,
+    /// Its listeners, connections and requests, which end before it stops.
+    pub clients: Tasks,
     pub metrics: Metrics,
     pub fetch_sessions: FetchSessions,
     config: RwLock<Arc<BrokerConfig>>,
@@ -123,6 +128,7 @@ impl Namespace {
             timers: Timers::default(),
             throttle: Throttle::new(&plan, clock.now()),
             plan,
+            clients: Tasks::default(),
             stopping: CancellationToken::new(),
             storage,
             clock,

@@ -1,15 +1,15 @@
-//! The Kafka listeners: the one of `--kafka`, and those of `--listener`.
+//! The Kafka listeners: the one of `--kafka`, those of `--listener`, and each further namespace's own.
 
 use std::sync::Arc;
 
 use itertools::Itertools;
 
+use super::StartError;
+use super::host::Host;
 use super::listen::Listening;
-use super::{StartError, Tasks};
-use crate::config::{ListenerSpec, ServerSettings};
+use crate::config::{Endpoint, HostPort, ListenerSpec, ServerSettings};
 use crate::kafka::{self, Listener};
 use crate::namespace::Namespace;
-use crate::published::Published;
 use crate::tls::Tls;
 
 const DEFAULT_PORT: u16 = 9092;
@@ -42,15 +42,21 @@ pub fn bind(given: &ServerSettings) -> Result<Vec<Bound>, StartError> {
     specs.into_iter().map(bind_one).collect()
 }
 
+pub fn bind_own(given: &ServerSettings, own: &Endpoint) -> Result<Bound, StartError> {
+    let beside_main = || HostPort { port: 0, ..given.kafka.clone().unwrap_or_else(|| given.default_address(0)) };
+    let as_main = ServerSettings {
+        kafka: Some(own.kafka.clone().unwrap_or_else(beside_main)),
+        kafka_protocol: own.kafka_protocol.or(given.kafka_protocol),
+        advertise: own.advertise.clone(),
+        ..ServerSettings::default()
+    };
+    Ok(bind(&as_main)?.remove(0))
+}
+
 impl Bound {
-    pub(super) fn serve(
-        self,
-        namespace: &Arc<Namespace>,
-        tls: Option<&Arc<Tls>>,
-        published: &Arc<Published>,
-        tasks: &Tasks,
-    ) -> Arc<Listener> {
-        let listener = Arc::new(Listener::new(&self.spec, self.socket.address, tls, published));
+    pub(super) fn serve(self, namespace: &Arc<Namespace>, tls: Option<&Arc<Tls>>, host: &Host) -> Arc<Listener> {
+        let listener = Arc::new(Listener::new(&self.spec, self.socket.address, tls, &host.published, &host.namespaces));
+        let tasks = &namespace.clients;
         for listening in [self.socket].into_iter().chain(self.ipv6_twin) {
             let (connections, namespace, listener) = (tasks.clone(), namespace.clone(), listener.clone());
             tasks.spawn(listening.accept_all(move |stream| {

@@ -1,25 +1,25 @@
 //! A running Penstock: settings in, listeners up, and an orderly stop.
 
+mod host;
 mod kafka;
 mod listen;
+mod stored;
 
 use std::io;
 use std::net::SocketAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tokio::task::JoinHandle;
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 use tracing::warn;
 
-use crate::config::{ClientAuth, HostPort, Protocol, ServerSettings, Settings};
+use crate::config::{ClientAuth, FileError, HostPort, Protocol, ServerSettings, Settings};
 use crate::http;
 use crate::kafka::Listener;
 use crate::log::{DataDir, DataDirError, FileCache};
-use crate::namespace::{self, Disk, Namespace, OpenError};
-use crate::published::Arrival;
-use crate::tls::{Tls, TlsError};
+use crate::namespace::{DEFAULT_NAME, Disk, Namespace, OpenError};
+use crate::tasks::Tasks;
+use crate::tls::TlsError;
+use host::Host;
 use listen::{ListenError, Listening};
 
 const HTTP_PORT: u16 = 5300;
@@ -39,28 +39,23 @@ pub enum StartError {
     DataDir(#[from] DataDirError),
     #[error(transparent)]
     Namespace(#[from] OpenError),
+    #[error("in the namespace {0}: {1}")]
+    Named(String, Box<Self>),
+    #[error("the default namespace takes its settings from the flags and the top of the file")]
+    DefaultName,
+    #[error("cannot use {}: {}", .0.display(), .1)]
+    Stored(PathBuf, io::Error),
+    #[error(transparent)]
+    StoredSettings(#[from] FileError),
 }
 
 pub struct Server {
     /// That of `--kafka` first.
     listeners: Vec<Arc<Listener>>,
     http_address: SocketAddr,
-    namespace: Arc<Namespace>,
-    background: JoinHandle<io::Result<()>>,
+    host: Arc<Host>,
+    /// The listeners that belong to no namespace.
     tasks: Tasks,
-}
-
-/// The listeners and their connections.
-#[derive(Clone, Default)]
-struct Tasks {
-    tracker: TaskTracker,
-    stopping: CancellationToken,
-}
-
-impl Tasks {
-    fn spawn(&self, task: impl Future<Output: Send> + Send + 'static) {
-        self.tracker.spawn(self.stopping.child_token().run_until_cancelled_owned(task));
-    }
 }
 
 impl Server {
@@ -70,25 +65,25 @@ impl Server {
         let bound = kafka::bind(given)?;
         let http = Listening::on(given.http.as_ref().unwrap_or(&given.default_address(HTTP_PORT)), "http")?;
         let http_address = http.address;
-        let disk = open_disk(given)?;
-        let needs_tls = bound.iter().any(|listener| listener.spec.protocol.has_tls());
-        let tls = needs_tls.then(|| Tls::open(&given.tls, &disk.dir.tls()).map(Arc::new)).transpose()?;
-        let namespace = Namespace::open(namespace::DEFAULT_NAME, &settings.namespace, disk)?;
+        let host = Arc::new(Host::new(given, &settings.namespace, open_disk(given)?)?);
+        host.start(&settings.namespaces, bound)?;
 
-        let (tasks, published) = (Tasks::default(), Arc::default());
-        let listeners: Vec<_> =
-            bound.into_iter().map(|bound| bound.serve(&namespace, tls.as_ref(), &published, &tasks)).collect();
-        warn_of_idle_security(settings, &listeners, &namespace);
+        let (tasks, listeners) = (Tasks::default(), host.listeners(DEFAULT_NAME));
+        warn_of_idle_security(settings, &listeners, &host.namespaces.default);
         let app = http::App {
-            namespace: namespace.clone(),
-            kafka: listeners[0].advertised(Arrival::direct(listeners[0].address.ip())),
-            published,
+            namespaces: host.namespaces.clone(),
+            host: host.clone(),
+            published: host.published.clone(),
             is_local: http_address.ip().is_loopback(),
-            authority: tls.and_then(|tls| tls.authority_pem().map(str::to_owned)),
         };
-        let stopping = tasks.stopping.clone().cancelled_owned();
+        let stopping = tasks.stopped();
         tasks.spawn(async move { axum::serve(http.socket, http::router(app)).with_graceful_shutdown(stopping).await });
-        Ok(Self { listeners, http_address, background: tokio::spawn(namespace.clone().run()), namespace, tasks })
+        Ok(Self { listeners, http_address, host, tasks })
+    }
+
+    /// The Kafka port that a namespace has for itself.
+    pub fn namespace_address(&self, name: &str) -> Option<SocketAddr> {
+        self.host.listeners(&name.to_ascii_lowercase()).first().map(|listener| listener.address)
     }
 
     pub fn kafka_address(&self) -> SocketAddr {
@@ -112,11 +107,8 @@ impl Server {
 
     /// Stops accepting, closes the connections, and flushes everything to the disk.
     pub async fn stop(self) -> io::Result<()> {
-        self.tasks.stopping.cancel();
-        self.tasks.tracker.close();
-        self.tasks.tracker.wait().await;
-        self.namespace.stop();
-        self.background.await?
+        self.tasks.stop().await;
+        self.host.stop().await
     }
 }
 
@@ -124,9 +116,6 @@ impl Server {
 fn warn_of_idle_security(settings: &Settings, listeners: &[Arc<Listener>], namespace: &Namespace) {
     let any = |has: fn(Protocol) -> bool| listeners.iter().any(|listener| has(listener.protocol));
     let (access, tls) = (&settings.namespace.access, &settings.server.tls);
-    if access.user.is_some() && !any(Protocol::has_sasl) {
-        warn!("no Kafka listener asks for a login; add --kafka-protocol SASL_PLAINTEXT or SASL_SSL");
-    }
     if (tls.tls_cert.is_some() || tls.client_auth() != ClientAuth::None) && !any(Protocol::has_tls) {
         warn!("no Kafka listener has TLS; add --kafka-protocol SSL or SASL_SSL");
     }

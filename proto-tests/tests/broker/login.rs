@@ -188,7 +188,7 @@ fn a_mistake_in_the_settings_does_not_show_a_password() {
     let launches = [
         (Launch::new(&["--user", "ada=sesame"]), "NAME:PASSWORD"),
         (Launch::new(&[]).env("PENSTOCK_USER", "ada:open;sesame"), "NAME:PASSWORD"),
-        (file("user = 'ada:sesame'"), "NAME:PASSWORD"),
+        (file("user = 'sesame'"), "NAME:PASSWORD"),
         (file("user = ['sesame']"), "NAME:PASSWORD"),
         (file("acls = true\nuser = ['ada:sesame"), "line 2"),
     ];

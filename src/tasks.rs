@@ -1,0 +1,32 @@
+//! Tasks that are stopped together.
+
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+#[derive(Clone, Default)]
+pub struct Tasks {
+    tracker: TaskTracker,
+    stopping: CancellationToken,
+}
+
+impl Tasks {
+    pub fn spawn(&self, task: impl Future<Output: Send> + Send + 'static) {
+        tokio::spawn(self.run(task));
+    }
+
+    /// Runs `work` as one of these within the caller's task. Gives `None` if they are stopped first.
+    pub fn run<Work: Future>(&self, work: Work) -> impl Future<Output = Option<Work::Output>> + use<Work> {
+        self.tracker.track_future(self.stopping.child_token().run_until_cancelled_owned(work))
+    }
+
+    pub fn stopped(&self) -> impl Future<Output = ()> + use<> {
+        self.stopping.clone().cancelled_owned()
+    }
+
+    /// Ends once they all have.
+    pub async fn stop(&self) {
+        self.stopping.cancel();
+        self.tracker.close();
+        self.tracker.wait().await;
+    }
+}
