@@ -83,6 +83,15 @@ def test_a_random_port_is_advertised_at_run_time_to_the_host_alone(docker: Docke
     round_trip(sibling(docker, kcat_image), "broker:9092")
 
 
+@pytest.mark.parametrize(
+    "credentials", ["PENSTOCK_USER=ada:a:b;bob:c", "PENSTOCK_KEY=app:a:send;root:b=:listen,manage"]
+)
+def test_advertise_logs_in_with_the_containers_credentials(docker: Docker, credentials: str) -> None:
+    container = docker.start("--publish", "127.0.0.1::9092", "--env", credentials)
+    run("docker", "exec", container, "advertise", mapped(container, 9092))
+    assert told(HOST, mapped(container, 9092)) == mapped(container, 9092)
+
+
 def test_a_volume_keeps_records_and_commits_for_the_next_container(docker: Docker, kcat_image: str) -> None:
     kcat, volume = sibling(docker, kcat_image), f"{docker.create('volume')}:/data"
     first = docker.start("--volume", volume)

@@ -70,7 +70,10 @@ impl Http {
 impl Reply {
     fn read(response: Result<Response<Body>, ureq::Error>) -> Self {
         let mut response = response.expect("an HTTP response");
-        Self { status: response.status().as_u16(), body: response.body_mut().read_to_string().expect("a text body") }
+        Self {
+            status: response.status().as_u16(),
+            body: response.body_mut().with_config().read_to_string().expect("a text body"),
+        }
     }
 
     /// The body of a reply that must be a 200.

@@ -11,6 +11,7 @@ mod consumer_protocol;
 mod docs;
 mod durability;
 mod fetching;
+mod group_metrics;
 mod http;
 mod listeners;
 mod login;

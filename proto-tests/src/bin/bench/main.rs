@@ -1,6 +1,8 @@
 //! Benchmarks against the real binary: `cargo run --release -p proto-tests --bin bench -- --help`.
 
 mod assignment;
+mod container;
+mod scrape;
 mod throttle;
 
 use std::process::ExitCode;
@@ -12,6 +14,10 @@ use clap::Parser;
 enum Benchmark {
     /// The broker's CPU for assigning 10,000 partitions to 1,000 members on the `consumer` protocol.
     Assignment(assignment::Options),
+    /// The time from `docker run` to the first record.
+    Container(container::Options),
+    /// The time that `/metrics` takes with 10,000 partitions and 100 groups, and that of requests meanwhile.
+    Scrape,
     /// How closely a librdkafka client going flat out is held to each limit of the standard tier.
     Throttle(throttle::Options),
 }
@@ -19,6 +25,8 @@ enum Benchmark {
 fn main() -> ExitCode {
     let goals_met = match Benchmark::parse() {
         Benchmark::Assignment(options) => assignment::run(&options),
+        Benchmark::Container(options) => container::run(&options),
+        Benchmark::Scrape => scrape::run(),
         Benchmark::Throttle(options) => throttle::run(&options),
     };
     if goals_met { ExitCode::SUCCESS } else { ExitCode::FAILURE }
