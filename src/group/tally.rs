@@ -44,7 +44,7 @@ impl<T: Eq + Hash> Tally<T> {
         self.0.get_key_value(item).map(|(counted, _)| counted)
     }
 
-    pub fn kinds(&self) -> impl Iterator<Item = &T> {
+    pub fn kinds(&self) -> impl ExactSizeIterator<Item = &T> {
         self.0.keys()
     }
 }

@@ -217,7 +217,8 @@ fn a_consumer_group_reads_and_shows_only_topics_that_may_be_described() {
     assert_eq!(consumer.accept(scene.ada.call(&consumer.join_request("secret"))), Err(TopicAuthorizationFailed));
 
     let everything = consumer.join_request("orders").with_subscribed_topic_regex(Some(text(".*")));
-    assert_eq!((consumer.accept(scene.ada.call(&everything)), consumer.partitions()), (Ok(true), vec![0]));
+    consumer.accept(scene.ada.call(&everything)).unwrap();
+    assert_eq!((scene.ada.beat(&mut consumer), consumer.partitions()), (Ok(false), vec![0]));
 
     scene.root.subscribe("audit", "a", "secret");
     let described = ["billing", "audit"].map(|group| outcome(scene.ada.describe_consumer_group(group).error_code));

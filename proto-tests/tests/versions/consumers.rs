@@ -21,7 +21,8 @@ fn heartbeat(kafka: &mut Connection, version: i16) {
         join.subscribed_topic_regex = Some(text("ord.*"));
     }
     assert_eq!(consumer.accept(kafka.call(&join)), Ok(true));
-    assert_eq!((consumer.member.generation, consumer.partitions()), (1, vec![0, 1]));
+    assert_eq!(kafka.beat(&mut consumer), Ok(version >= 1), "matches come one heartbeat later");
+    assert_eq!(consumer.partitions(), [0, 1]);
     assert_eq!(kafka.beat(&mut consumer), Ok(false));
 
     assert_ok(kafka.call(&consumer.request().with_member_epoch(-1)).error_code);

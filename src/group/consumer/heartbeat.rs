@@ -102,10 +102,13 @@ impl Consumer {
         let (id, is_news) = self.change(cx, |draft| {
             prepare(draft)?;
             let id = draft.find_or_admit(beat)?;
+            // Kafka matches in the background, so the answer to a first regular expression has none of its topics.
+            let brings_regex = beat.regex.is_some_and(|regex| !regex.is_empty())
+                && draft.group.members[&id].profile.subscription.regex.is_none();
             if let Some(profile) = beat.update(&draft.group.members[&id].profile)? {
                 draft.set_profile(&id, profile)?;
             }
-            if draft.refresh_topics(Some(beat.may_describe))? {
+            if draft.refresh_topics((!brings_regex).then_some(beat.may_describe))? {
                 draft.raise_epoch(Cause::Topics, &id)?;
             }
             let is_in_crowd = draft.group.members.len() >= BATCHED_JOINS_FROM && draft.group.assignment_epoch > 0;

@@ -65,7 +65,8 @@ impl Draft<'_, '_> {
         let (version, now) = (self.cx.host.topics_version(), self.cx.now.instant);
         let listing = Some((version, self.group.members.interest()));
         let has_expired = self.group.freshness.matched.is_none_or(|(of, until)| of != version || until <= now);
-        if self.group.freshness.listed == listing && !(has_expired && may_describe.is_some()) {
+        let has_unmatched = self.group.matches.len() < self.group.members.regexes().kinds().len();
+        if self.group.freshness.listed == listing && (may_describe.is_none() || !(has_expired || has_unmatched)) {
             return Ok(false);
         }
         let is_unused = |regex: &&String| self.group.members.regexes().count(*regex) == 0;

@@ -129,7 +129,9 @@ fn a_regular_expression_follows_topics_that_appear_grow_and_go() {
 fn a_regular_expression_matches_only_what_may_be_described_until_rights_change() {
     let mut f = Fixture::new(1);
     f.set_topic("secret", 1);
-    let mut a = f.enter(Beat { may_describe: &|name| name != "secret", ..matching("a", ".*") });
+    let mut a = f.enter(matching("a", ".*"));
+    assert!(a.owned.is_empty(), "as in Kafka, the matches come with a later heartbeat");
+    a.epoch = f.beat(Beat { may_describe: &|name| name != "secret", ..a.beat() }).unwrap().epoch;
     assert_eq!(f.group.owners()[0].partitions, share([0]));
     for _ in 0..20 {
         f.pass(30 * SECOND);
@@ -172,7 +174,8 @@ fn a_crowd_of_newcomers_shares_one_assignment() {
 #[test]
 fn a_deleted_group_leaves_only_tombstones() {
     let mut f = Fixture::new(2);
-    let a = f.enter(matching("a", ".*"));
+    let mut a = f.enter(matching("a", ".*"));
+    f.follow(&mut a);
     assert_eq!(f.act(Group::delete), Err(NotEmpty));
     f.beat(Beat { epoch: LEAVING, ..a.beat() }).unwrap();
     assert_eq!(f.state(), ("consumer", "Empty"));

@@ -46,7 +46,8 @@ fn the_later_commit_wins_however_late_a_transaction_ends() {
 fn offsets_of_subscribed_topics_are_neither_deleted_nor_expired() {
     let mut f = Fixture::new(1);
     f.config.offsets_retention_ms = 10_000;
-    let a = f.enter(Beat { names: None, regex: Some("ord.*"), ..joining("a") });
+    let mut a = f.enter(Beat { names: None, regex: Some("ord.*"), ..joining("a") });
+    f.follow(&mut a);
     for topic in [TOPIC, "deleted", "forgotten"] {
         f.commit(a.caller(), PLAIN, topic, 1).unwrap();
     }

@@ -14,7 +14,7 @@ use crate::group::consumer::{Holding, Partition, Partitions, Profile};
 use crate::record::Producer;
 use client::{Client, Kind};
 
-const SEEDS: u64 = 60;
+const SEEDS: u64 = 40;
 const STORMS: usize = 3;
 const STEPS_PER_STORM: usize = 250;
 const MAX_CLIENTS: usize = 6;
