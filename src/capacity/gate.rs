@@ -45,6 +45,8 @@ struct Charges {
     /// By the position of the limit's buckets.
     partitions: Vec<(usize, (Place, u64), Duration)>,
     credits: u64,
+    /// It counts towards the lanes, but does not queue in them.
+    skips_lanes: bool,
 }
 
 impl Gate {
@@ -166,7 +168,8 @@ impl Gate {
 
     /// Works out the costs, and shows the demand to auto-inflate.
     fn price(&mut self, now: Instant, demand: Demand<'_>) -> Charges {
-        let (mut charges, level) = (Charges::default(), self.unit_level(now));
+        let mut charges = Charges { skips_lanes: matches!(demand, Demand::Management(_)), ..Charges::default() };
+        let level = self.unit_level(now);
         for at in 0..self.lanes.len() {
             let amount = self.amount(self.lanes[at].limit, demand);
             if amount > 0 {
@@ -226,7 +229,7 @@ impl Gate {
             has_queue |= !debt.is_zero();
         };
         let (mut paid_at, mut fixed) = (Duration::ZERO, Duration::ZERO);
-        for &(at, cost) in &charges.lanes {
+        for &(at, cost) in charges.lanes.iter().filter(|_| !charges.skips_lanes) {
             let Lane { limit, bucket, .. } = self.lanes[at];
             let paid = bucket.paid_at(units, cost);
             paid_at = paid_at.max(paid);

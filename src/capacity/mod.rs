@@ -104,7 +104,7 @@ pub enum Refusal {
     #[error("The request was throttled by the limit {0}.")]
     Busy(Limit),
     /// With what the limit allows.
-    #[error("The tier's limit {limit} is {value}.", limit = .0, value = .0.measure().show(*.1))]
+    #[error("The tier's limit {limit} is {value}; --limit {limit}=unlimited lifts it.", limit = .0, value = .0.measure().show(*.1))]
     Quota(Limit, crate::config::Allowance),
 }
 

@@ -8,8 +8,9 @@ use kafka_protocol::protocol::{Message, VersionRange};
 
 use super::connection::Close;
 use super::context::Context;
-use super::reply::Reply;
+use super::reply::{Reply, throttle_ms};
 use super::requests::*;
+use super::tier::Paced;
 
 type Answer = Result<Reply, Close>;
 type Parked<'a> = Pin<Box<dyn Future<Output = Answer> + Send + 'a>>;
@@ -40,6 +41,17 @@ macro_rules! now {
     };
 }
 
+macro_rules! paced {
+    ($request:ident) => {
+        Serve::Now(|cx, body| {
+            let request = cx.decode(body)?;
+            let hold = Paced::pace(&request, cx);
+            let response = $request::handle(cx, request).with_throttle_time_ms(throttle_ms(cx, hold));
+            Ok(Reply { hold, ..Reply::new(cx, &response)? })
+        })
+    };
+}
+
 macro_rules! later {
     ($request:ident) => {
         Serve::Later(|cx, body| Box::pin(async move { $request::handle(cx, cx.decode(body)?).await }))
@@ -52,7 +64,7 @@ pub static APIS: &[Api] = &[
     api::<FetchRequest>(ApiKey::Fetch, later!(fetch)),
     api::<ListOffsetsRequest>(ApiKey::ListOffsets, now!(list_offsets)),
     api::<MetadataRequest>(ApiKey::Metadata, now!(metadata)),
-    api::<OffsetCommitRequest>(ApiKey::OffsetCommit, now!(offset_commit)),
+    api::<OffsetCommitRequest>(ApiKey::OffsetCommit, paced!(offset_commit)),
     api::<OffsetFetchRequest>(ApiKey::OffsetFetch, now!(offset_fetch)),
     api::<FindCoordinatorRequest>(ApiKey::FindCoordinator, now!(find_coordinator)),
     api::<JoinGroupRequest>(ApiKey::JoinGroup, later!(join_group)),
@@ -63,8 +75,8 @@ pub static APIS: &[Api] = &[
     api::<ListGroupsRequest>(ApiKey::ListGroups, now!(list_groups)),
     api::<SaslHandshakeRequest>(ApiKey::SaslHandshake, now!(sasl_handshake)),
     api::<ApiVersionsRequest>(ApiKey::ApiVersions, now!(api_versions)),
-    api::<CreateTopicsRequest>(ApiKey::CreateTopics, now!(create_topics)),
-    api::<DeleteTopicsRequest>(ApiKey::DeleteTopics, now!(delete_topics)),
+    api::<CreateTopicsRequest>(ApiKey::CreateTopics, paced!(create_topics)),
+    api::<DeleteTopicsRequest>(ApiKey::DeleteTopics, paced!(delete_topics)),
     api::<DeleteRecordsRequest>(ApiKey::DeleteRecords, now!(delete_records)),
     api::<InitProducerIdRequest>(ApiKey::InitProducerId, now!(init_producer_id)),
     api::<OffsetForLeaderEpochRequest>(ApiKey::OffsetForLeaderEpoch, now!(offset_for_leader_epoch)),
@@ -76,14 +88,14 @@ pub static APIS: &[Api] = &[
     api::<DescribeAclsRequest>(ApiKey::DescribeAcls, now!(describe_acls)),
     api::<CreateAclsRequest>(ApiKey::CreateAcls, now!(create_acls)),
     api::<DeleteAclsRequest>(ApiKey::DeleteAcls, now!(delete_acls)),
-    api::<DescribeConfigsRequest>(ApiKey::DescribeConfigs, now!(describe_configs)),
-    api::<AlterConfigsRequest>(ApiKey::AlterConfigs, now!(alter_configs)),
+    api::<DescribeConfigsRequest>(ApiKey::DescribeConfigs, paced!(describe_configs)),
+    api::<AlterConfigsRequest>(ApiKey::AlterConfigs, paced!(alter_configs)),
     api::<DescribeLogDirsRequest>(ApiKey::DescribeLogDirs, now!(describe_log_dirs)),
     api::<SaslAuthenticateRequest>(ApiKey::SaslAuthenticate, now!(sasl_authenticate)),
-    api::<CreatePartitionsRequest>(ApiKey::CreatePartitions, now!(create_partitions)),
+    api::<CreatePartitionsRequest>(ApiKey::CreatePartitions, paced!(create_partitions)),
     api::<DeleteGroupsRequest>(ApiKey::DeleteGroups, now!(delete_groups)),
     api::<ElectLeadersRequest>(ApiKey::ElectLeaders, now!(elect_leaders)),
-    api::<IncrementalAlterConfigsRequest>(ApiKey::IncrementalAlterConfigs, now!(incremental_alter_configs)),
+    api::<IncrementalAlterConfigsRequest>(ApiKey::IncrementalAlterConfigs, paced!(incremental_alter_configs)),
     api::<AlterPartitionReassignmentsRequest>(ApiKey::AlterPartitionReassignments, now!(alter_partition_reassignments)),
     api::<ListPartitionReassignmentsRequest>(ApiKey::ListPartitionReassignments, now!(list_partition_reassignments)),
     api::<OffsetDeleteRequest>(ApiKey::OffsetDelete, now!(offset_delete)),

@@ -109,7 +109,19 @@ pub async fn serve(stream: TcpStream, home: Arc<Namespace>, listener: Arc<Listen
         Box::pin(namespace.clients.run(running)).await
     };
     let Some(Err(close)) = ended else { return };
-    close.report(namespace, address);
+    match close {
+        Close::FrameSize { limit, .. } if namespace.plan.tier.is_event_hubs() => {
+            namespace.note_refusal_by_setting("request_bytes", "socket.request.max.bytes", limit);
+        }
+        Close::Idle if namespace.plan.tier.is_event_hubs() => {
+            namespace.note_refusal_by_setting(
+                "idle",
+                "connections.max.idle.ms",
+                max_idle.unwrap_or_default().as_millis() as usize,
+            );
+        }
+        _ => close.report(namespace, address),
+    }
     if !close.is_ordinary() {
         // The requests before the bad one have taken effect, so their answers go out if they can at once.
         let _ = pin!(connection.outbox.send()).poll(&mut task::Context::from_waker(Waker::noop()));

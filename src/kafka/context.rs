@@ -15,6 +15,7 @@ use super::connection::Close;
 use super::failure::Failure;
 use crate::auth::keys::Grant;
 use crate::auth::{Caller, Operation, Principal, Resource};
+use crate::capacity::Limit;
 use crate::clock::Now;
 use crate::config::HostPort;
 use crate::namespace::{Namespace, Topic};
@@ -107,7 +108,17 @@ impl<'a> Context<'a> {
     }
 
     pub fn may(&self, operation: Operation, resource: Resource<'_>) -> bool {
-        self.namespace.allows(&self.client.caller, operation, resource)
+        let allows = |resource: Resource<'_>| self.namespace.allows(&self.client.caller, operation, resource);
+        switch_for(resource).is_none_or(|switch| self.namespace.plan.allows(switch))
+            && match resource {
+                Resource::Topic(name) => allows(Resource::Topic(&self.namespace.stored_name(name))),
+                other => allows(other),
+            }
+    }
+
+    /// Whether replicas, empty groups and offsets past the end are reported as Event Hubs does it.
+    pub fn answers_as_event_hubs(&self) -> bool {
+        !self.namespace.plan.allows(Limit::KafkaAnswers)
     }
 
     /// Whether there can be any topic that the client may write to (KIP-679).
@@ -119,6 +130,7 @@ impl<'a> Context<'a> {
         if self.may(operation, resource) {
             return Ok(());
         }
+        switch_for(resource).map_or(Ok(()), |switch| self.namespace.require(switch))?;
         self.namespace.report_denial(&self.client.caller, operation, resource);
         Err(Failure::from(match resource {
             Resource::Topic(_) => ResponseError::TopicAuthorizationFailed,
@@ -154,6 +166,15 @@ impl<'a> Context<'a> {
         ids_since: i16,
     ) -> Result<Arc<Topic>, Failure> {
         if self.version >= ids_since { self.topic_by_id(operation, id) } else { self.topic(operation, name) }
+    }
+}
+
+/// What the tier must have for a client to use a resource.
+fn switch_for(resource: Resource<'_>) -> Option<Limit> {
+    match resource {
+        Resource::Topic(_) | Resource::Cluster => Some(Limit::Kafka),
+        Resource::TransactionalId(_) => Some(Limit::Transactions),
+        Resource::Group(_) => None,
     }
 }
 

@@ -79,10 +79,9 @@ impl From<&Failure> for Failure {
 impl From<Refusal> for Failure {
     fn from(refusal: Refusal) -> Self {
         let code = match refusal {
-            Refusal::Quota(Limit::TopicPartitions | Limit::Retention | Limit::Compaction | Limit::KafkaTopics, _) => {
-                InvalidConfig
-            }
-            Refusal::Quota(Limit::AddPartitions, _) => InvalidRequest,
+            Refusal::Quota(Limit::TopicPartitions | Limit::Retention | Limit::Compaction, _) => InvalidConfig,
+            Refusal::Quota(Limit::AddPartitions | Limit::KafkaTopics, _) => InvalidRequest,
+            Refusal::Quota(Limit::AllRequests, _) => UnsupportedVersion,
             Refusal::Quota(Limit::Codecs, _) => UnsupportedForMessageFormat,
             Refusal::Quota(Limit::GroupIdLength, _) => InvalidGroupId,
             Refusal::Quota(Limit::Kafka, _) => TopicAuthorizationFailed,
@@ -134,6 +133,8 @@ impl From<TopicError> for Failure {
             TopicError::TooManyPartitions | TopicError::NotDeletable => PolicyViolation,
             TopicError::DeletionDisabled => TopicDeletionDisabled,
             TopicError::OffsetOutOfRange => OffsetOutOfRange,
+            TopicError::HubRule(_) => InvalidConfig,
+            TopicError::Refused(refusal) => return refusal.into(),
             TopicError::Config(error) => return error.into(),
             TopicError::NotStored(_) => KafkaStorageError,
         };

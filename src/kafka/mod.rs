@@ -10,6 +10,7 @@ mod login;
 mod outbox;
 mod reply;
 mod requests;
+mod tier;
 mod transport;
 
 pub use connection::serve;

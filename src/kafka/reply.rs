@@ -6,6 +6,7 @@ use kafka_protocol::protocol::{Encodable, HeaderVersion};
 
 use super::connection::Close;
 use super::context::Context;
+use crate::capacity::Limit;
 use crate::log::FileRange;
 use crate::namespace::Hold;
 
@@ -65,6 +66,7 @@ pub fn unencodable(error: impl ToString) -> Close {
 }
 
 /// A hold as a response's `throttle_time_ms`.
-pub fn throttle_ms(hold: Option<Hold>) -> i32 {
-    hold.map_or(0, |hold| hold.delay.as_micros().div_ceil(1000).try_into().unwrap_or(i32::MAX))
+pub fn throttle_ms(cx: &Context<'_>, hold: Option<Hold>) -> i32 {
+    hold.filter(|_| cx.namespace.plan.allows(Limit::ThrottleTime))
+        .map_or(0, |hold| hold.delay.as_micros().div_ceil(1000).try_into().unwrap_or(i32::MAX))
 }

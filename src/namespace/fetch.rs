@@ -185,7 +185,7 @@ impl Namespace {
                 let (until, bytes) = (fetch.isolation.end_of(log), left.bytes.min(want.max_bytes));
                 let load = Load { bytes: left.load.bytes.min(partition_bytes), ..left.load };
                 let limit = ReadLimit { until, bytes, load, ..left };
-                let slice = log.read(want.offset, limit)?;
+                let slice = if want.offset > log.end_offset() { None } else { log.read(want.offset, limit)? };
                 let aborted = slice.as_ref().filter(|_| fetch.isolation == Isolation::Committed);
                 let read = PartitionRead {
                     start_offset: log.start_offset(),
@@ -212,8 +212,10 @@ impl Namespace {
     }
 
     fn read_want<T>(&self, want: &Want, read: impl FnOnce(&Log) -> io::Result<T>) -> Result<T, ReadError> {
+        // On Event Hubs a read past the end waits.
+        let last = |log: &Log| if self.plan.allows(Limit::KafkaAnswers) { log.end_offset() } else { i64::MAX };
         let if_in_range =
-            |log: &Log| (log.start_offset()..=log.end_offset()).contains(&want.offset).then(|| read(log)).transpose();
+            |log: &Log| (log.start_offset()..=last(log)).contains(&want.offset).then(|| read(log)).transpose();
         self.read_log(&want.topic, want.partition, if_in_range)?.ok_or(ReadError::OutOfRange)
     }
 

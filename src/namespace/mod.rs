@@ -23,6 +23,7 @@ mod storage;
 mod throttle;
 mod timers;
 mod topic;
+mod topic_rules;
 mod topics;
 mod transactions;
 
@@ -40,6 +41,7 @@ pub use fetch_sessions::{FetchSessions, SessionError, SessionPartition, TopicRef
 pub use groups::OFFSETS_TOPIC;
 pub use produce::{InTransaction, Write, WriteError, Written};
 pub use topic::Topic;
+pub use topic_rules::HUB_SETTINGS;
 pub use topics::{NewTopic, TopicError};
 
 pub use crate::capacity::Hold;

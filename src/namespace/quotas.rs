@@ -5,6 +5,7 @@ use prometheus::IntGauge;
 use super::Namespace;
 use crate::capacity::{Limit, Refusal};
 use crate::config::Allowance;
+use crate::record::Codec;
 
 pub struct Counted(IntGauge);
 
@@ -36,6 +37,23 @@ impl Namespace {
         if self.plan.allows(switch) { Ok(()) } else { Err(self.refuse(switch)) }
     }
 
+    /// Refuses a batch that is compressed in a way that the tier does not take.
+    pub fn check_codec(&self, codec: Codec) -> Result<(), Refusal> {
+        let is_taken = self.plan.amount(Limit::Codecs).is_none_or(|codecs| codecs >> codec as u64 & 1 == 1);
+        if is_taken { Ok(()) } else { Err(self.refuse(Limit::Codecs)) }
+    }
+
+    /// For a request that makes the Kafka group exist if it does not.
+    pub fn check_group(&self, id: &str) -> Result<(), Refusal> {
+        if [Limit::GroupIdLength, Limit::KafkaGroups].iter().all(|&limit| self.plan.allows(limit))
+            || self.groups.by_id.contains_key(id)
+        {
+            return Ok(());
+        }
+        self.check_quota(Limit::GroupIdLength, id.chars().count())?;
+        self.check_quota(Limit::KafkaGroups, self.groups.by_id.len() + 1)
+    }
+
     /// Counts a connection for as long as the result lives, unless there are too many.
     pub fn count_connection(&self) -> Option<Counted> {
         let (counted, most) = (Counted(self.metrics.connections.clone()), self.config().max_connections);
@@ -48,7 +66,7 @@ impl Namespace {
         self.check_quota(Limit::Connections, open).ok().map(|()| counted)
     }
 
-    pub(super) fn refuse(&self, limit: Limit) -> Refusal {
+    fn refuse(&self, limit: Limit) -> Refusal {
         self.note_refusal(limit);
         Refusal::Quota(limit, self.quota(limit).map_or(Allowance::Unlimited, Allowance::Is))
     }

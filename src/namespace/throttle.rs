@@ -57,6 +57,11 @@ impl Namespace {
         self.admit(Demand::Management(entities as u64), patience).map_err(busy)
     }
 
+    /// Charges for so many entities created, read, changed or deleted, for a client that can only be delayed.
+    pub fn pace_management(&self, entities: usize) -> Option<Hold> {
+        self.admit(Demand::Management(entities as u64), self.min_patience()).unwrap_or_else(Some)
+    }
+
     /// Commits are only ever delayed.
     pub fn pace_commit(&self, group: &str, places: impl Iterator<Item = Place>) -> Option<Hold> {
         self.plan.amount(Limit::Commits)?;
@@ -164,7 +169,7 @@ impl Namespace {
     pub fn note_refusal_by_setting(&self, limit: &'static str, setting: &str, value: usize) {
         self.metrics.refused(limit);
         if self.throttle.lines.allows((limit, true)) {
-            warn!(namespace = self.name, "refusing clients: {setting} is {value}; change it with --set {setting}=N");
+            warn!(namespace = self.name, "closing connections: {setting} is {value}; change it with --set {setting}=N");
         }
     }
 

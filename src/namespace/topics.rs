@@ -11,7 +11,8 @@ use uuid::Uuid;
 use super::catalog::{self, Catalog, Stored};
 use super::topic::{Definition, Topic};
 use super::{Namespace, transactions};
-use crate::config::{ConfigError, InvalidTopicName, Overrides, TopicConfig, TopicSpec, check_topic_name};
+use crate::capacity::{Limit, Refusal};
+use crate::config::{ConfigError, InvalidTopicName, Overrides, TopicConfig, TopicSpec};
 use crate::limits;
 use crate::record::NotStored;
 
@@ -28,6 +29,10 @@ impl Topics {
     /// Rises after each change, so that a group can tell at a glance that its topics are as they were.
     pub fn version(&self) -> u64 {
         self.version.load(Ordering::Acquire)
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.by_name.contains_key(name)
     }
 
     fn note_change(&self) {
@@ -59,6 +64,10 @@ pub enum TopicError {
     NotDeletable,
     #[error("The offset is negative or past the end of the partition.")]
     OffsetOutOfRange,
+    #[error("{0} --limit kafka_topics=true lifts this rule.")]
+    HubRule(&'static str),
+    #[error(transparent)]
+    Refused(#[from] Refusal),
     #[error(transparent)]
     Config(#[from] ConfigError),
     #[error(transparent)]
@@ -74,7 +83,7 @@ pub struct NewTopic<'a> {
 
 impl Namespace {
     pub fn topic(&self, name: &str) -> Option<Arc<Topic>> {
-        self.topics.by_name.get(name).map(|topic| topic.clone())
+        self.topics.by_name.get(&*self.stored_name(name)).map(|topic| topic.clone())
     }
 
     pub fn topic_by_id(&self, id: Uuid) -> Option<Arc<Topic>> {
@@ -119,10 +128,12 @@ impl Namespace {
 
     pub fn grow_topic(&self, name: &str, count: i32, validate_only: bool) -> Result<(), TopicError> {
         self.change_topic(name, validate_only, |catalog, definition| {
+            self.require(Limit::AddPartitions)?;
             if count <= definition.partitions {
                 return Err(TopicError::NotMorePartitions(definition.partitions));
             }
             check_room(catalog, count - definition.partitions)?;
+            self.check_width(catalog, count, count - definition.partitions)?;
             definition.partitions = count;
             Ok(())
         })
@@ -186,7 +197,7 @@ impl Namespace {
         let topic = changeable(self.topic(name))?;
         let mut definition = topic.definition.clone();
         change(&catalog, &mut definition)?;
-        TopicConfig::new(&self.config().layers, &definition.overrides).check()?;
+        self.conform(topic.overrides(), &mut definition.overrides)?;
         if validate_only { Ok(()) } else { self.store_topic(&mut catalog, topic.id, definition).map(drop) }
     }
 
@@ -208,19 +219,24 @@ impl Namespace {
     }
 
     fn define(&self, catalog: &Catalog, new: NewTopic<'_>) -> Result<Definition, TopicError> {
-        let (NewTopic { name, partitions, overrides }, config) = (new, self.config());
-        check_topic_name(name)?;
-        if self.topics.by_name.contains_key(name) {
+        let (NewTopic { name, partitions, mut overrides }, config) = (new, self.config());
+        let name = &*self.stored_name(name);
+        if self.topics.has(name) {
             return Err(TopicError::Exists(name.to_owned()));
         }
+        self.check_name(name)?;
         if [catalog::NAME, transactions::LOG_NAME].contains(&name) {
             return Err(TopicError::Internal);
         }
         if let Some(other) = catalog.folded_names.get(&fold(name)) {
             return Err(TopicError::Collides(other.clone()));
         }
-        TopicConfig::new(&config.layers, &overrides).check()?;
+        self.conform(&Overrides::new(), &mut overrides)?;
         let partitions = partitions.unwrap_or(config.default_partitions);
+        self.check_quota(Limit::Topics, catalog.folded_names.len() + 1)?;
+        if partitions > 0 {
+            self.check_width(catalog, partitions, partitions)?;
+        }
         check_room(catalog, partitions)?;
         Ok(Definition { name: name.to_owned(), partitions, overrides, ..Definition::default() })
     }

@@ -4,10 +4,12 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::api_versions_response::{ApiVersion, FinalizedFeatureKey, SupportedFeatureKey};
 use kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse};
 
+use crate::capacity::Limit;
 use crate::kafka::apis::{APIS, Api};
 use crate::kafka::connection::Close;
 use crate::kafka::context::Context;
 use crate::kafka::reply::Reply;
+use crate::kafka::tier;
 
 /// Each with its lowest level and the level in force, which are those of Kafka 4.0.
 const FEATURES: [(&str, i16, i16); 3] =
@@ -16,6 +18,11 @@ const FEATURES: [(&str, i16, i16); 3] =
 pub fn handle(cx: &Context<'_>, request: ApiVersionsRequest) -> ApiVersionsResponse {
     if let Err(error) = check(cx, &request) {
         return ApiVersionsResponse::default().with_error_code(error.code());
+    }
+    let response =
+        ApiVersionsResponse::default().with_api_keys(APIS.iter().filter_map(|api| versions(cx, api)).collect());
+    if !cx.namespace.plan.allows(Limit::AllRequests) {
+        return response;
     }
     // Clients before v4 cannot read a lowest level of 0 (KAFKA-17011).
     let supported = FEATURES.into_iter().filter(|&(_, min, _)| min > 0 || cx.version >= 4).map(|(name, min, max)| {
@@ -27,8 +34,7 @@ pub fn handle(cx: &Context<'_>, request: ApiVersionsRequest) -> ApiVersionsRespo
             .with_min_version_level(level)
             .with_max_version_level(level)
     });
-    ApiVersionsResponse::default()
-        .with_api_keys(APIS.iter().map(versions).collect())
+    response
         .with_supported_features(supported.collect())
         .with_finalized_features_epoch(0)
         .with_finalized_features(finalized.into())
@@ -37,7 +43,7 @@ pub fn handle(cx: &Context<'_>, request: ApiVersionsRequest) -> ApiVersionsRespo
 /// Answers a version that is not served in v0, which every client can read.
 pub fn refuse(cx: &Context<'_>) -> Result<Reply, Close> {
     let response = ApiVersionsResponse::default().with_error_code(ResponseError::UnsupportedVersion.code());
-    Reply::at_version(cx, &response.with_api_keys(vec![versions(cx.api)]), 0)
+    Reply::at_version(cx, &response.with_api_keys(Vec::from_iter(versions(cx, cx.api))), 0)
 }
 
 fn check(cx: &Context<'_>, request: &ApiVersionsRequest) -> Result<(), ResponseError> {
@@ -57,7 +63,7 @@ fn check(cx: &Context<'_>, request: &ApiVersionsRequest) -> Result<(), ResponseE
     }
 }
 
-fn versions(api: &Api) -> ApiVersion {
-    let range = api.advertised();
-    ApiVersion::default().with_api_key(api.key as i16).with_min_version(range.min).with_max_version(range.max)
+fn versions(cx: &Context<'_>, api: &Api) -> Option<ApiVersion> {
+    let range = tier::advertised(cx, api)?;
+    Some(ApiVersion::default().with_api_key(api.key as i16).with_min_version(range.min).with_max_version(range.max))
 }

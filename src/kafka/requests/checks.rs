@@ -84,9 +84,15 @@ pub fn authorize_member(cx: &Context<'_>, group_id: &str) -> Result<(), Failure>
     if group_id.is_empty() { Err(GroupError::InvalidGroupId.into()) } else { Ok(()) }
 }
 
+/// For requests that make a group exist.
+pub fn check_group(cx: &Context<'_>, group_id: &str) -> Result<(), Failure> {
+    Ok(cx.namespace.check_group(group_id)?)
+}
+
 pub fn authorize_transactional_commit(cx: &Context<'_>, transactional_id: &str, group_id: &str) -> Result<(), Failure> {
     cx.authorize(Operation::Write, Resource::TransactionalId(transactional_id))?;
-    cx.authorize(Operation::Read, Resource::Group(group_id))
+    cx.authorize(Operation::Read, Resource::Group(group_id))?;
+    check_group(cx, group_id)
 }
 
 /// Acts on a transactional id that the client may write under.

@@ -8,6 +8,7 @@ use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeart
 use uuid::Uuid;
 
 use crate::auth::{Operation, Resource};
+use crate::capacity::Limit;
 use crate::clock::millis;
 use crate::group::consumer::{AWAY, Assignor, Beat, JOINING, Partitions, Standing};
 use crate::kafka::context::Context;
@@ -32,6 +33,8 @@ pub fn handle(cx: &Context<'_>, mut request: ConsumerGroupHeartbeatRequest) -> C
 
 fn beat(cx: &Context<'_>, request: &ConsumerGroupHeartbeatRequest) -> Result<Standing, Failure> {
     cx.authorize(Operation::Read, Resource::Group(&request.group_id))?;
+    cx.namespace.require(Limit::AllRequests)?;
+    cx.namespace.check_group(&request.group_id)?;
     let names = request.subscribed_topic_names.as_deref();
     names.into_iter().flatten().try_for_each(|name| cx.authorize(Operation::Describe, Resource::Topic(name)))?;
     check(request)?;

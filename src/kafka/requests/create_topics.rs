@@ -7,7 +7,7 @@ use kafka_protocol::messages::create_topics_response::{CreatableTopicConfigs, Cr
 use kafka_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse};
 
 use super::checks::{authorize_creation, check_replicas, repeated};
-use super::describe_configs::source_id;
+use super::describe_configs::{has_setting, source_id};
 use crate::auth::{Operation, Resource};
 use crate::config::{Edit, Overrides, Scope};
 use crate::kafka::context::{Context, text};
@@ -33,7 +33,7 @@ fn create(cx: &Context<'_>, topic: &CreatableTopic, validate_only: bool) -> Resu
     // What is wrong with the name is reported before anything else.
     let mut new = NewTopic { name: &topic.name, partitions: Some(1), ..NewTopic::default() };
     cx.namespace.check_new_topic(&new)?;
-    for config in &topic.configs {
+    for config in topic.configs.iter().filter(|config| has_setting(cx, &config.name)) {
         Scope::Topic.edit(&mut new.overrides, &config.name, Edit::Set(config.value.as_deref()))?;
     }
     new.partitions = partitions(cx, topic)?;
@@ -75,10 +75,11 @@ fn partitions(cx: &Context<'_>, topic: &CreatableTopic) -> Result<Option<i32>, F
 
 fn settings(cx: &Context<'_>, overrides: &Overrides) -> Vec<CreatableTopicConfigs> {
     let config = cx.namespace.config();
-    let settings = Scope::Topic.keys().sorted_by_key(|key| key.name).filter_map(|key| {
-        let (source, _, value) = config.layers.values(key, Some(overrides)).next()?;
-        let setting = CreatableTopicConfigs::default().with_name(key.name.into()).with_value(Some(text(value)));
-        Some(setting.with_config_source(source_id(source, Scope::Topic)))
-    });
+    let settings =
+        Scope::Topic.keys().filter(|key| has_setting(cx, key.name)).sorted_by_key(|key| key.name).filter_map(|key| {
+            let (source, _, value) = config.layers.values(key, Some(overrides)).next()?;
+            let setting = CreatableTopicConfigs::default().with_name(key.name.into()).with_value(Some(text(value)));
+            Some(setting.with_config_source(source_id(source, Scope::Topic)))
+        });
     settings.collect()
 }

@@ -8,10 +8,11 @@ use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 
 use super::checks::topic_to_describe;
 use crate::auth::{Operation, Resource};
+use crate::capacity::Limit;
 use crate::config::{Key, Kind, Scope, Source};
 use crate::kafka::context::{Context, text};
 use crate::kafka::failure::{ErrorFields, Failure, require};
-use crate::namespace::ConfigTarget;
+use crate::namespace::{ConfigTarget, HUB_SETTINGS};
 
 pub(super) const TOPIC: i8 = 2;
 pub(super) const BROKER: i8 = 4;
@@ -43,9 +44,13 @@ fn describe(
         ConfigTarget::Group(group_id) => Some(cx.namespace.group_overrides(group_id)),
         ConfigTarget::Node | ConfigTarget::Cluster => None,
     };
+    if scope != Scope::Topic {
+        cx.namespace.require(Limit::KafkaTopics)?;
+    }
+    let exists = |key: &Key| has_setting(cx, key.name) || own.as_ref().is_some_and(|own| own.contains_key(key.name));
     let asked = resource.configuration_keys.as_deref().unwrap_or_default();
     let is_asked = |key: &Key| asked.is_empty() || asked.iter().any(|name| name == key.name);
-    let described = scope.keys().filter(is_asked).sorted_by_key(|key| key.name).filter_map(|key| {
+    let described = scope.keys().filter(is_asked).filter(exists).sorted_by_key(|key| key.name).filter_map(|key| {
         // The cluster as a whole has only the values that were set on it.
         let is_shown = |(source, ..): &(Source, _, _)| target != ConfigTarget::Cluster || *source == Source::Cluster;
         let values = config.layers.values(key, own.as_ref()).filter(is_shown).collect_vec();
@@ -62,6 +67,11 @@ fn describe(
         Some(described.with_synonyms(synonyms.collect()).with_config_type(type_id(key.kind)).with_documentation(None))
     });
     Ok(described.collect())
+}
+
+/// Event Hubs has four topic settings, and takes no notice of others.
+pub(super) fn has_setting(cx: &Context<'_>, name: &str) -> bool {
+    cx.namespace.plan.allows(Limit::KafkaTopics) || HUB_SETTINGS.contains(&name)
 }
 
 /// What a config request's resource names, if the client may do `operation` on it.

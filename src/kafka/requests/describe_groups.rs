@@ -18,7 +18,8 @@ pub fn handle(cx: &Context<'_>, request: DescribeGroupsRequest) -> DescribeGroup
         if let Err(failure) = cx.authorize(Operation::Describe, Resource::Group(id)) {
             return failed(failure);
         }
-        let group = match cx.namespace.inspect_group(id, |group| group.classic().map(describe)).flatten() {
+        let found = cx.namespace.inspect_group(id, |group| group.classic().map(describe)).flatten();
+        let group = match found.filter(|group| !(group.members.is_empty() && cx.answers_as_event_hubs())) {
             Some(group) => group,
             None if cx.version >= 6 => return failed(GroupError::UnknownGroup.into()).with_group_state("Dead".into()),
             None => DescribedGroup::default().with_group_state("Dead".into()),

@@ -42,7 +42,7 @@ pub async fn handle(cx: &Context<'_>, request: FetchRequest) -> Result<Reply, Cl
 
     let mut reads = fetched.partitions.into_iter().map(|read| read.map_err(Failure::from));
     let mut response =
-        FetchResponse::default().with_session_id(session_id).with_throttle_time_ms(throttle_ms(fetched.hold));
+        FetchResponse::default().with_session_id(session_id).with_throttle_time_ms(throttle_ms(cx, fetched.hold));
     let (mut ranges, mut told) = (Vec::new(), Vec::<(SessionPartition, bool)>::new());
     for (mut asked, refusal) in asked.into_iter().zip(refusals) {
         let read = refusal.map_or_else(|| reads.next().expect("one read for each want"), Err);

@@ -1,11 +1,12 @@
 //! FindCoordinator v0-6: transactions from v1, several keys at once from v4. Share groups are not served.
 
-use kafka_protocol::ResponseError::InvalidRequest;
+use kafka_protocol::ResponseError::{CoordinatorNotAvailable, InvalidRequest};
 use kafka_protocol::messages::find_coordinator_response::Coordinator;
 use kafka_protocol::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
 use kafka_protocol::protocol::StrBytes;
 
 use crate::auth::{Operation, Resource};
+use crate::capacity::Limit;
 use crate::kafka::context::{Context, Node};
 use crate::kafka::failure::{ErrorFields, Failure};
 
@@ -16,6 +17,10 @@ pub fn handle(cx: &Context<'_>, request: FindCoordinatorRequest) -> FindCoordina
     let find = |key: StrBytes| {
         let allowed = match request.key_type {
             GROUP => cx.authorize(Operation::Describe, Resource::Group(&key)),
+            // A producer keeps asking until its time is up, as on Event Hubs.
+            TRANSACTION if let Err(refusal) = cx.namespace.require(Limit::Transactions) => {
+                Err(Failure::new(CoordinatorNotAvailable, refusal))
+            }
             TRANSACTION => cx.authorize(Operation::Describe, Resource::TransactionalId(&key)),
             _ => Err(Failure::new(InvalidRequest, "Only groups and transactions have a coordinator.")),
         };

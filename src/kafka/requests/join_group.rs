@@ -5,7 +5,7 @@ use kafka_protocol::messages::join_group_response::JoinGroupResponseMember;
 use kafka_protocol::messages::{JoinGroupRequest, JoinGroupResponse};
 use tokio::sync::oneshot;
 
-use super::checks::authorize_member;
+use super::checks::{authorize_member, check_group};
 use crate::clock::millis;
 use crate::group::{GroupError, Join, JoinRefusal, Joined, Protocol};
 use crate::kafka::connection::Close;
@@ -14,7 +14,7 @@ use crate::kafka::failure::Failure;
 use crate::kafka::reply::Reply;
 
 pub async fn handle(cx: &Context<'_>, request: JoinGroupRequest) -> Result<Reply, Close> {
-    if let Err(failure) = authorize_member(cx, &request.group_id) {
+    if let Err(failure) = authorize_member(cx, &request.group_id).and_then(|()| check_group(cx, &request.group_id)) {
         return Reply::new(cx, &refusal(cx, failure).with_member_id(request.member_id));
     }
     let protocols = request.protocols.iter().map(|offered| Protocol {

@@ -16,7 +16,10 @@ pub fn handle(cx: &Context<'_>, request: ListGroupsRequest) -> ListGroupsRespons
     let visible =
         cx.namespace.group_ids().into_iter().filter(|id| sees_all || cx.may(Operation::Describe, Resource::Group(id)));
     let groups = visible.filter_map(|id| {
-        let group = cx.namespace.inspect_group(&id, Group::summary)?;
+        let group = cx
+            .namespace
+            .inspect_group(&id, Group::summary)
+            .filter(|group| group.members > 0 || !cx.answers_as_event_hubs())?;
         (passes(&request.states_filter, group.state) && passes(&request.types_filter, group.kind)).then(|| {
             let listed = ListedGroup::default().with_group_id(text(&id)).with_protocol_type(group.protocol_type.into());
             listed.with_group_state(group.state.into()).with_group_type(group.kind.into())

@@ -26,13 +26,17 @@ pub fn handle(cx: &Context<'_>, request: ListOffsetsRequest) -> ListOffsetsRespo
             require(!repeated.contains(&(&asked.name, index)), InvalidRequest, "The partition is named twice.")?;
             let topic = check_leader_epoch(&topic, index, partition.current_leader_epoch)?;
             let Some(seek) = seek(partition.timestamp, cx.version)? else { return Ok(None) };
-            Ok(cx.namespace.seek(topic, index, seek, isolation(request.isolation_level))?)
+            let find = |seek| cx.namespace.seek(topic, index, seek, isolation(request.isolation_level));
+            match find(seek)? {
+                None if cx.answers_as_event_hubs() => Ok(find(Seek::End)?),
+                found => Ok(found),
+            }
         };
         let partitions = asked.partitions.iter().map(|partition| {
             let found = find(partition);
             let answer = ListOffsetsPartitionResponse::default().with_partition_index(partition.partition_index);
             let Ok(Some(found)) = found else { return answer.with_error_code(found.code()) };
-            let leader_epoch = if cx.version >= 4 { Header::LEADER_EPOCH } else { -1 };
+            let leader_epoch = if cx.version >= 4 && !cx.answers_as_event_hubs() { Header::LEADER_EPOCH } else { -1 };
             answer.with_offset(found.offset).with_timestamp(found.timestamp).with_leader_epoch(leader_epoch)
         });
         ListOffsetsTopicResponse::default().with_name(asked.name.clone()).with_partitions(partitions.collect_vec())

@@ -23,6 +23,9 @@ pub fn handle(cx: &Context<'_>, request: MetadataRequest) -> MetadataResponse {
     let describe = |topic: &Topic| {
         let partition = |index| {
             let partition = MetadataResponsePartition::default().with_partition_index(index).with_leader_id(id);
+            if cx.answers_as_event_hubs() {
+                return partition;
+            }
             partition.with_leader_epoch(Header::LEADER_EPOCH).with_replica_nodes(vec![id]).with_isr_nodes(vec![id])
         };
         let operations =
@@ -35,6 +38,8 @@ pub fn handle(cx: &Context<'_>, request: MetadataRequest) -> MetadataResponse {
             .with_topic_authorized_operations(operations)
     };
     let answer = |asked: &MetadataRequestTopic| match find(cx, asked, request.allow_auto_topic_creation) {
+        // As the client spelled it, where the tier ignores case.
+        Ok(topic) if asked.topic_id.is_nil() => describe(&topic).with_name(asked.name.clone()),
         Ok(topic) => describe(&topic),
         failed => {
             // Only from v12 can an answer be without a name.

@@ -6,7 +6,7 @@ use kafka_protocol::ResponseError::*;
 use kafka_protocol::messages::offset_commit_response::{OffsetCommitResponsePartition, OffsetCommitResponseTopic};
 use kafka_protocol::messages::{OffsetCommitRequest, OffsetCommitResponse};
 
-use super::checks::partition_of;
+use super::checks::{check_group, partition_of};
 use crate::auth::{Operation, Resource};
 use crate::group::{Caller, Commit, NewCommit};
 use crate::kafka::context::Context;
@@ -15,7 +15,9 @@ use crate::namespace::Topic;
 use crate::record::Producer;
 
 pub fn handle(cx: &Context<'_>, request: OffsetCommitRequest) -> OffsetCommitResponse {
-    let allowed = cx.authorize(Operation::Read, Resource::Group(&request.group_id));
+    let allowed = cx
+        .authorize(Operation::Read, Resource::Group(&request.group_id))
+        .and_then(|()| check_group(cx, &request.group_id));
     let find = |name: &str, id| allowed.clone().and_then(|()| cx.topic_either(Operation::Read, name, id, 10));
     let topics: Vec<_> = request.topics.iter().map(|asked| find(&asked.name, asked.topic_id)).collect();
     let expires_ms =

@@ -59,6 +59,7 @@ fn fetch(
         };
         Ok(match &asked.topics {
             Some(topics) => topics.iter().map(read).collect(),
+            None if cx.answers_as_event_hubs() && group.summary().members == 0 => Vec::new(),
             None => everything(cx, offsets).map(|topic| read(&topic)).collect(),
         })
     })
@@ -68,7 +69,8 @@ fn name_of(cx: &Context<'_>, asked: &OffsetFetchRequestTopics) -> Result<String,
     if cx.version >= 10 {
         return Ok(cx.topic_by_id(Operation::Describe, asked.topic_id)?.name().to_owned());
     }
-    cx.authorize(Operation::Describe, Resource::Topic(&asked.name)).map(|()| asked.name.to_string())
+    cx.authorize(Operation::Describe, Resource::Topic(&asked.name))
+        .map(|()| cx.namespace.stored_name(&asked.name).into_owned())
 }
 
 /// The request that a client which asks for everything would have had to make.

@@ -97,7 +97,10 @@ fn check(
         topic.as_ref().map(|topic| Write::check(topic, data.index, data.records.unwrap_or_default(), cx.arrived));
     let failure = match checked {
         Ok(Ok(write)) if write.header().codec == Codec::Zstd && cx.version < 7 => UnsupportedCompressionType.into(),
-        Ok(Ok(write)) => return Some(write),
+        Ok(Ok(write)) => match cx.namespace.check_codec(write.header().codec) {
+            Ok(()) => return Some(write),
+            Err(refusal) => refusal.into(),
+        },
         Ok(Err(error)) => {
             if let WriteError::Batch(BatchError::Records(bad)) = &error {
                 answer.record_errors.extend(bad.iter().map(|bad| {
@@ -148,7 +151,7 @@ impl Admitted<'_> {
     fn reply(self) -> Result<Reply, Close> {
         let Self { cx, response, hold, .. } = self;
         if self.wants_answer {
-            return Ok(Reply { hold, ..Reply::new(cx, &response.with_throttle_time_ms(throttle_ms(hold)))? });
+            return Ok(Reply { hold, ..Reply::new(cx, &response.with_throttle_time_ms(throttle_ms(cx, hold)))? });
         }
         let mut partitions = response.responses.iter().flat_map(|topic| &topic.partition_responses);
         match partitions.find(|partition| partition.error_code != 0) {
