@@ -63,6 +63,12 @@ impl Broker {
         Duration::from_nanos(nanoseconds.sum())
     }
 
+    /// What the broker has open, by Linux's account; elsewhere nothing.
+    pub fn descriptors(&self) -> Vec<String> {
+        let open = fs::read_dir(format!("/proc/{}/fd", self.process.0.id())).into_iter().flatten().flatten();
+        open.filter_map(|entry| Some(fs::read_link(entry.path()).ok()?.display().to_string())).collect()
+    }
+
     pub fn http(&self) -> Http {
         Http::new(self.http)
     }

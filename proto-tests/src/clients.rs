@@ -10,7 +10,7 @@ use rdkafka::message::{DeliveryResult, OwnedMessage};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer, ProducerContext};
 use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
 
-use crate::wait::{PATIENCE, until};
+use crate::wait::{PATIENCE, eventually, until};
 
 /// Properties of librdkafka.
 pub type Settings<'a> = &'a [(&'a str, &'a str)];
@@ -59,6 +59,16 @@ impl Sender {
             self.producer.poll(Duration::from_millis(1));
             record = returned;
         }
+    }
+
+    /// Waits for a record not to be delivered, doing something meanwhile.
+    #[track_caller]
+    pub fn first_failure(&self, mut meanwhile: impl FnMut()) -> RDKafkaErrorCode {
+        eventually("a failed delivery", || {
+            meanwhile();
+            let _ = self.producer.flush(Duration::from_millis(20));
+            self.producer.context().0.lock().unwrap().first()?.rdkafka_error_code()
+        })
     }
 
     /// Waits until everything sent has been acknowledged.

@@ -35,6 +35,10 @@ impl Http {
         Reply::read(self.agent.get(self.url(path)).call())
     }
 
+    pub fn delete(&self, path: &str) -> Reply {
+        Reply::read(self.agent.delete(self.url(path)).call())
+    }
+
     pub fn post(&self, path: &str, body: &Value) -> Reply {
         self.post_with_headers(path, &[], body)
     }
@@ -56,6 +60,16 @@ impl Http {
 
     pub fn resume_clock(&self) {
         self.post("/api/v1/clock/resume", &json!({})).success();
+    }
+
+    pub fn set_units(&self, units: u32) {
+        self.post("/api/v1/capacity", &json!({ "units": units })).success();
+    }
+
+    /// The Kafka port that a namespace has for itself.
+    pub fn namespace_address(&self, name: &str) -> SocketAddr {
+        let described = self.get(&format!("/api/v1/namespaces/{name}")).json();
+        described["kafka"].as_str().and_then(|address| address.parse().ok()).expect("the namespace's address")
     }
 
     pub fn advance_clock(&self, by: Duration) {

@@ -40,7 +40,13 @@ impl Plan {
     pub fn new(settings: &NamespaceSettings) -> Result<Self, PlanError> {
         let tier = settings.tier.unwrap_or_default();
         let mut allowances = std::array::from_fn(|at| Limit::ALL[at].on(tier));
-        settings.limit.iter().flatten().for_each(|set| allowances[set.limit as usize] = set.allowance);
+        for set in settings.limit.iter().flatten() {
+            allowances[set.limit as usize] = set.allowance;
+            // The two are one limit in the log, whose advice has to work.
+            if (set.limit, set.allowance) == (Limit::Cpu, Allowance::Unlimited) {
+                allowances[Limit::CpuBytes as usize] = Allowance::Unlimited;
+            }
+        }
         let plan = Self { tier, units: settings.units.unwrap_or(1), auto_inflate: settings.auto_inflate, allowances };
         let keys = settings.access.key.iter().flatten().unique_by(|key| &key.name).count() as u64;
         if let Some(most) = plan.allowance(Limit::Keys).at(plan.units).filter(|&most| keys > most) {

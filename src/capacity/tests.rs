@@ -220,6 +220,11 @@ fn both_directions_use_the_cpu_of_service_bus_premium() {
 }
 
 #[test]
+fn lifting_the_cpu_lifts_it_for_bytes_too() {
+    assert_eq!(Scene::new(Tier::ServicebusPremium, 1, &["cpu=unlimited"]).send(bytes(100 * MIB)), Ok(0));
+}
+
+#[test]
 fn unread_messages_fill_a_cache_that_is_trimmed() {
     let mut scene = Scene::new(Tier::ServicebusPremium, 1, &["memory_bytes=10MiB/unit"]);
     let memory = [(); 3].map(|()| (scene.pass(1000).send(bytes(3 * MIB)), scene.reading().memory));

@@ -2,6 +2,7 @@
 
 mod acls;
 mod bad_input;
+mod capacity;
 mod cleanup;
 mod clock;
 mod codecs;
@@ -15,8 +16,10 @@ mod group_metrics;
 mod http;
 mod listeners;
 mod login;
+mod namespaces;
 mod pipelining;
 mod start_up;
 mod static_membership;
 mod throttling;
+mod tiers;
 mod transactions;

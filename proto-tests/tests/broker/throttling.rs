@@ -151,8 +151,9 @@ fn keys_and_headers_count_towards_the_byte_limit() {
 fn all_topics_and_connections_share_one_budget_but_reading_has_its_own() {
     let mut scene = Scene::with_no_events_to_spare();
     let mut other = scene.broker.connect();
+    // Creating a topic counts as one event.
     let refunds = other.create_topic("refunds", 1);
-    let held = other.send(&produce_request(&refunds, 0, Batch::filled(250, 1)));
+    let held = other.send(&produce_request(&refunds, 0, Batch::filled(249, 1)));
     scene.await_held_requests(1);
 
     assert_eq!(scene.kafka.values(&scene.topic, 0).len(), 1000);

@@ -18,7 +18,7 @@ enum Benchmark {
     Container(container::Options),
     /// The time that `/metrics` takes with 10,000 partitions and 100 groups, and that of requests meanwhile.
     Scrape,
-    /// How closely a librdkafka client going flat out is held to each limit of the standard tier.
+    /// How closely librdkafka clients going flat out are held to their allowance, and how fairly they share it.
     Throttle(throttle::Options),
 }
 
