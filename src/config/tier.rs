@@ -143,8 +143,8 @@ limits! {
     Burst "burst" Span [Is(SECOND); TIERS];
     /// A shorter request time-out counts as this one, and a read is held no longer.
     MinTimeout "min_timeout" Span [Is(20 * SECOND); TIERS];
-    /// A held answer says for how long it was held, which makes some clients wait as long again.
-    ThrottleTime "throttle_time" Switch [YES; TIERS];
+    /// The longest delay that is reported to a client which then pauses for as long again.
+    ClientPause "client_pause" Span [ANY, Is(500), Is(500), Is(500), Is(500), Is(500), Is(500)];
 
     Topics "topics" Count [ANY, Is(10), Is(10), PerUnit(100), Is(1000), ANY, ANY];
     TopicPartitions "topic_partitions" Count [ANY, Is(32), Is(32), Is(100), Is(1024), ANY, ANY];

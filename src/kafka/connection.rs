@@ -90,7 +90,9 @@ pub async fn serve(stream: TcpStream, home: Arc<Namespace>, listener: Arc<Listen
     let Some(at_home) = home.count_connection() else { return };
     let caller = Caller::new(Principal::anonymous(), address);
     let arrival = Arrival::new(local.ip(), address.ip());
-    let admitted = login::admit(stream, Client { namespace: home.clone(), caller, listener, arrival }).await;
+    let admitted =
+        login::admit(stream, Client { namespace: home.clone(), caller, listener, pauses: Arc::default(), arrival })
+            .await;
     let Ok(Admitted { client, inbox, outbox, lease }) =
         admitted.inspect_err(|close| close.report(&home, address)).map_err(drop)
     else {

@@ -1,6 +1,7 @@
 //! What a handler knows besides its request: who asks, at which version, and of which namespace.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
@@ -27,6 +28,8 @@ pub struct Client {
     pub namespace: Arc<Namespace>,
     pub caller: Caller,
     pub listener: Arc<Listener>,
+    /// Its software stops sending for the `throttle_time_ms` of each answer (KIP-219).
+    pub pauses: Arc<AtomicBool>,
     pub arrival: Arrival,
 }
 

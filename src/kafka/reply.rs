@@ -1,5 +1,7 @@
 //! An encoded response, ready for the outbox.
 
+use std::sync::atomic::Ordering;
+
 use bytes::{BufMut, Bytes};
 use kafka_protocol::messages::ResponseHeader;
 use kafka_protocol::protocol::{Encodable, HeaderVersion};
@@ -65,8 +67,12 @@ pub fn unencodable(error: impl ToString) -> Close {
     Close::Unencodable(error.to_string())
 }
 
-/// A hold as a response's `throttle_time_ms`.
+/// A hold as a response's `throttle_time_ms`. A client that pauses would wait twice and fall short of its allowance,
+/// so it is told no more than the namespace can save up meanwhile.
 pub fn throttle_ms(cx: &Context<'_>, hold: Option<Hold>) -> i32 {
-    hold.filter(|_| cx.namespace.plan.allows(Limit::ThrottleTime))
-        .map_or(0, |hold| hold.delay.as_micros().div_ceil(1000).try_into().unwrap_or(i32::MAX))
+    let Some(Hold { mut delay, .. }) = hold else { return 0 };
+    if cx.client.pauses.load(Ordering::Relaxed) {
+        delay = delay.min(cx.namespace.plan.span(Limit::ClientPause));
+    }
+    delay.as_micros().div_ceil(1000).try_into().unwrap_or(i32::MAX)
 }

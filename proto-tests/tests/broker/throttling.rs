@@ -2,11 +2,14 @@
 
 use std::time::Duration;
 
+use kafka_protocol::messages::ApiVersionsRequest;
 use kafka_protocol::protocol::Request;
 use proto_tests::allowance::{BYTES_IN, BYTES_OUT, Direction, EVENTS_IN, EVENTS_OUT, Limit};
 use proto_tests::http::Http;
 use proto_tests::wait::until;
-use proto_tests::wire::{Connection, LATEST, ResponseError, Topic, fetch_request, fetched, produce_request, produced};
+use proto_tests::wire::{
+    Connection, LATEST, ResponseError, Topic, fetch_request, fetched, produce_request, produced, text,
+};
 use proto_tests::{Batch, Broker, batch};
 
 const SECONDS_OF_LOAD: usize = 4;
@@ -136,6 +139,15 @@ fn a_write_over_the_budget_is_stored_then_held_until_its_debt_is_paid() {
     let response = scene.kafka.receive(held);
     assert_eq!((response.throttle_time_ms, produced(response)), (500, Ok(1000)));
     until("the log to name the setting that lifts the limit", || scene.broker.log().contains("--units"));
+}
+
+#[test]
+fn a_client_that_pauses_by_itself_is_held_in_full_but_told_only_what_the_burst_covers() {
+    let mut scene = Scene::with_no_events_to_spare();
+    let java = ApiVersionsRequest::default().with_client_software_name(text("apache-kafka-java"));
+    scene.kafka.call(&java.with_client_software_version(text("4.0.0")));
+    let response = scene.call_through_hold(&produce_request(&scene.topic, 0, Batch::filled(3000, 1)));
+    assert_eq!((scene.waited, response.throttle_time_ms), (Duration::from_secs(3), 500));
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! ApiVersions v0-5. From v3 it also tells which of Kafka's features are on (KIP-584).
 
+use std::sync::atomic::Ordering;
+
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::api_versions_response::{ApiVersion, FinalizedFeatureKey, SupportedFeatureKey};
 use kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse};
@@ -15,10 +17,14 @@ use crate::kafka::tier;
 const FEATURES: [(&str, i16, i16); 3] =
     [("group.version", 0, 1), ("metadata.version", 7, 25), ("transaction.version", 0, 2)];
 
+/// Java, franz-go and kafka-python, by the names that they give.
+const PAUSING_CLIENTS: [&str; 3] = ["apache-kafka-java", "kgo", "kafka-python"];
+
 pub fn handle(cx: &Context<'_>, request: ApiVersionsRequest) -> ApiVersionsResponse {
     if let Err(error) = check(cx, &request) {
         return ApiVersionsResponse::default().with_error_code(error.code());
     }
+    cx.client.pauses.fetch_or(PAUSING_CLIENTS.contains(&&*request.client_software_name), Ordering::Relaxed);
     let response =
         ApiVersionsResponse::default().with_api_keys(APIS.iter().filter_map(|api| versions(cx, api)).collect());
     if !cx.namespace.plan.allows(Limit::AllRequests) {
