@@ -7,10 +7,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::parser::ValueSource;
-use clap::{CommandFactory, FromArgMatches, Parser};
+use clap::{Arg, ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use tokio::runtime::Builder;
 
-use crate::config::Settings;
+use crate::config::{NamespaceSettings, Settings};
+use crate::planner::{PlanCommand, SimulateCommand};
 use crate::server::Server;
 
 /// A small Kafka broker for tests that runs out of capacity where Azure Event Hubs would.
@@ -18,7 +19,7 @@ use crate::server::Server;
 /// Each flag is also a PENSTOCK_* variable and a key of the TOML file; a flag wins over a variable,
 /// and a variable over the file.
 #[derive(Parser)]
-#[command(name = "penstock", version)]
+#[command(name = "penstock", version, args_conflicts_with_subcommands = true)]
 struct Cli {
     /// A TOML file of settings
     #[arg(long, env = "PENSTOCK_CONFIG", value_name = "FILE")]
@@ -26,11 +27,41 @@ struct Cli {
 
     #[command(flatten)]
     settings: Settings,
+
+    #[command(subcommand)]
+    tool: Option<Tool>,
+}
+
+#[derive(Subcommand)]
+enum Tool {
+    /// Replay a load through the server's own capacity gate and autoscale, without waiting
+    #[command(mut_args = hide_unless_simulated)]
+    Simulate {
+        #[command(flatten)]
+        command: SimulateCommand,
+
+        /// A TOML file of settings, as the server takes it
+        #[arg(long, env = "PENSTOCK_CONFIG", value_name = "FILE", help_heading = None)]
+        config: Option<PathBuf>,
+
+        #[command(flatten)]
+        namespace: Box<NamespaceSettings>,
+    },
+    /// Work out the units and partitions that a load needs on each tier
+    Plan(PlanCommand),
+}
+
+/// All of a namespace's flags are taken, so that a server's can be reused as they are, but few have any effect.
+fn hide_unless_simulated(flag: Arg) -> Arg {
+    let simulated =
+        ["config", "tier", "units", "auto_inflate", "limit", "autoscale", "autoscale_parameters", "autoscale_lag"];
+    let is_hidden = flag.get_env().is_some() && !simulated.contains(&flag.get_id().as_str());
+    flag.hide(is_hidden)
 }
 
 pub fn main() -> ExitCode {
     tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).log_internal_errors(false).init();
-    match settings().and_then(|settings| run(&settings)) {
+    match dispatch() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error}");
@@ -39,9 +70,24 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn settings() -> Result<Settings, Box<dyn Error>> {
+fn dispatch() -> Result<(), Box<dyn Error>> {
     let matches = Cli::command().get_matches();
-    let Cli { config, mut settings } = Cli::from_arg_matches(&matches)?;
+    let Cli { config, settings, tool } = Cli::from_arg_matches(&matches)?;
+    match tool {
+        None => run(&server_settings(settings, config, &matches)?),
+        Some(Tool::Plan(command)) => command.run(),
+        Some(Tool::Simulate { command, config, namespace }) => {
+            let settings = Settings { namespace: *namespace, ..Settings::default() };
+            command.run(&config.iter().try_fold(settings, |settings, path| settings.over_file(path))?.namespace)
+        }
+    }
+}
+
+fn server_settings(
+    mut settings: Settings,
+    config: Option<PathBuf>,
+    matches: &ArgMatches,
+) -> Result<Settings, Box<dyn Error>> {
     // The two are one choice, so a flag for either overrides a variable for the other.
     match ["data_dir", "ephemeral"].map(|id| matches.value_source(id) == Some(ValueSource::CommandLine)) {
         [true, false] => settings.server.ephemeral = None,

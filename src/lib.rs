@@ -13,16 +13,21 @@ pub mod testcontainers;
 mod http;
 mod kafka;
 
+// Tools
+mod planner;
+
 // Core
 mod namespace;
 
 // Services
 mod log;
 mod metrics;
+mod notify;
 mod tls;
 
 // Rules
 mod auth;
+mod autoscale;
 mod capacity;
 mod group;
 mod producer;
@@ -37,10 +42,11 @@ mod published;
 mod quiet;
 mod record;
 mod tasks;
+mod text;
 
 pub use config::{
-    AccessSettings, Assignment, ClientAuth, Endpoint, HostPort, KeySpec, LimitSetting, ListenerSpec, NamespaceName,
-    NamespaceSettings, NamespaceSpec, Protocol, Rights, Secret, ServerSettings, Settings, Tier, TlsSettings, TopicSpec,
-    UserSpec,
+    AccessSettings, Assignment, Bounded, ClientAuth, Endpoint, HostPort, KeySpec, LimitSetting, ListenerSpec,
+    NamespaceName, NamespaceSettings, NamespaceSpec, NotifySettings, Protocol, Rights, Secret, ServerSettings,
+    Settings, SmtpSecurity, Tier, TlsSettings, TopicSpec, UserSpec,
 };
 pub use server::{Server, StartError};

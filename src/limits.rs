@@ -66,3 +66,52 @@ pub const REPORTED_GROUP_DETAILS: usize = 100_000;
 
 /// Namespaces in one process. A request for more gets status 409.
 pub const NAMESPACES: usize = 1000;
+
+/// The largest template or parameters file, as on Azure, and the longest text that an expression may make.
+pub const TEMPLATE_BYTES: usize = 4 * MIB;
+
+/// The most that a template's expressions may produce, all steps together. What follows is an error if it is needed.
+pub const TEMPLATE_WORK_BYTES: usize = 64 * MIB;
+
+/// How deep a template's values, expressions and variables may nest. What is deeper is an error if it is needed.
+pub const TEMPLATE_DEPTH: usize = 100;
+
+/// Items of a template's `copy` loop, `range` or `union`; for a loop, as on Azure.
+pub const TEMPLATE_COPIES: usize = 800;
+
+/// The longest lag of autoscale's metrics, each minute of which every rule keeps a sample for.
+pub const AUTOSCALE_LAG_MINUTES: u32 = 720;
+
+/// The largest speed-up of autoscale, at which it runs ten times a second.
+pub const AUTOSCALE_SPEEDUP: u32 = 600;
+
+/// Runs that autoscale makes up for after a step of the clock: over a week's. Earlier ones are skipped.
+pub const AUTOSCALE_CATCH_UP_RUNS: i64 = 8 * 24 * 60;
+
+/// Decisions in a namespace's run history. Older ones are dropped.
+pub const AUTOSCALE_HISTORY: usize = 1000;
+
+/// Webhooks and mail addresses in one autoscale setting. One with more is refused.
+pub const NOTICE_RECIPIENTS: usize = 32;
+
+/// Unfinished notifications of one namespace. Another fails at once, and the history says so.
+pub const NOTICES_WAITING: usize = 256;
+
+/// How long one attempt at a notification may take, in real time.
+pub const NOTICE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The pauses between attempts at a notification. After the last attempt it has failed.
+pub const NOTICE_PAUSES: [Duration; 4] =
+    [Duration::from_secs(1), Duration::from_secs(5), Duration::from_secs(25), Duration::from_secs(125)];
+
+/// How far into a load file its header is looked for.
+pub const LOAD_PREAMBLE_BYTES: u64 = 256 * KIB as u64;
+
+/// The longest load. A later row is an error, as it is likely to be a mistyped date.
+pub const LOAD_DAYS: i64 = 3 * 366;
+
+/// The largest number in a load; summed over the longest load, it stays within the gate's arithmetic.
+pub const LOAD_RATE: f64 = 1e15;
+
+/// Points in time that a chart keeps. A longer load is drawn more coarsely.
+pub const CHART_COLUMNS: usize = 1200;

@@ -91,9 +91,15 @@ impl Gate {
 
     /// When to ask again, or `None` once the hold is over. Ask again after each change of units too.
     pub fn held_until(&mut self, now: Instant, hold: Hold) -> Option<Instant> {
+        let end = now + self.wait_left(now, hold)?;
+        Some(self.next_step().map_or(end, |step| end.min(step)))
+    }
+
+    /// How much longer a hold lasts if the units stay as they are, or `None` once it is over.
+    pub fn wait_left(&mut self, now: Instant, hold: Hold) -> Option<Duration> {
         self.advance(now);
         let end = (now + self.units.wait_for(now, hold.paid_at)).max(hold.not_before).min(hold.not_after);
-        (end > now).then(|| self.next_step().map_or(end, |step| end.min(step)))
+        (end > now).then(|| end - now)
     }
 
     /// How much one read should take in all, and how many bytes of one partition.

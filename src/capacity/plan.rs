@@ -55,6 +55,11 @@ impl Plan {
         plan.check(plan.units, plan.auto_inflate).map(|()| plan)
     }
 
+    pub fn with(mut self, limit: Limit, allowance: Allowance) -> Self {
+        self.allowances[limit as usize] = allowance;
+        self
+    }
+
     /// Nothing needs metering.
     pub fn is_unlimited(&self) -> bool {
         self.tier == Tier::Unlimited && Limit::ALL.iter().all(|&limit| self.allowance(limit) == limit.on(self.tier))

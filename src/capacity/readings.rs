@@ -23,6 +23,8 @@ pub struct Reading {
     pub memory: f64,
     /// `memory` summed over all whole seconds.
     pub memory_seconds: f64,
+    /// How much of a second has passed since the last whole one.
+    pub open_second: f64,
 }
 
 /// How full one rate limit is.
@@ -56,7 +58,13 @@ impl Tally {
 impl Gate {
     pub fn reading(&mut self, now: Instant) -> Reading {
         self.advance(now);
-        Reading { units: self.units.count, memory: self.cache.memory_use(self.units.count), ..self.tally.reading }
+        let open_second = now.saturating_duration_since(self.tally.second).as_secs_f64();
+        Reading {
+            open_second,
+            units: self.units.count,
+            memory: self.cache.memory_use(self.units.count),
+            ..self.tally.reading
+        }
     }
 
     /// Each hour of the clock that has begun, at its peak.

@@ -1,6 +1,7 @@
 //! Settings: Penstock's own, from flags, variables and a file, and Kafka's, which clients can also change.
 
 mod access;
+mod bounded;
 mod broker;
 mod file;
 mod kafka_variables;
@@ -10,6 +11,7 @@ mod limit;
 mod listener;
 mod named;
 mod namespace;
+mod notify;
 mod secret;
 mod server;
 mod table;
@@ -19,6 +21,7 @@ mod topic;
 mod value;
 
 pub use access::{AccessSettings, UserSpec};
+pub use bounded::Bounded;
 pub use broker::{BrokerConfig, GroupConfig, Layers, Source};
 pub use file::FileError;
 pub use key::{KeySpec, Rights};
@@ -27,6 +30,7 @@ pub use limit::{Allowance, LimitSetting};
 pub use listener::{ListenerSpec, Protocol};
 pub use named::{Endpoint, NamespaceName, NamespaceSpec};
 pub use namespace::{Assignment, NamespaceSettings, TopicSpec};
+pub use notify::{NotifySettings, SmtpSecurity};
 pub use secret::Secret;
 pub use server::{HostPort, ServerSettings};
 pub use tier::{Limit, Tier};

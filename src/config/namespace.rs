@@ -2,13 +2,15 @@
 
 use std::fmt;
 use std::num::NonZeroU32;
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use clap::Args;
 use serde::{Deserialize, Serialize};
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
-use super::{AccessSettings, LimitSetting, Overrides, Scope, Tier, check_topic_name};
+use super::{AccessSettings, Bounded, LimitSetting, Overrides, Scope, Tier, check_topic_name};
+use crate::limits::{AUTOSCALE_LAG_MINUTES, AUTOSCALE_SPEEDUP};
 
 /// What each namespace has for itself.
 #[derive(Args, Clone, Debug, Default, Serialize, Deserialize)]
@@ -38,6 +40,22 @@ pub struct NamespaceSettings {
     /// Add throughput units as the load grows, up to this many (tier standard)
     #[arg(long, env = "PENSTOCK_AUTO_INFLATE", value_name = "MAX")]
     pub auto_inflate: Option<u32>,
+
+    /// Follow an Azure autoscale setting: an ARM template, the setting's JSON, or a list of profiles
+    #[arg(long, env = "PENSTOCK_AUTOSCALE", value_name = "FILE")]
+    pub autoscale: Option<PathBuf>,
+
+    /// The template's parameters file
+    #[arg(long, env = "PENSTOCK_AUTOSCALE_PARAMETERS", value_name = "FILE")]
+    pub autoscale_parameters: Option<PathBuf>,
+
+    /// How old the metrics are that autoscale sees; on Azure, up to 10 [default: 0]
+    #[arg(long, env = "PENSTOCK_AUTOSCALE_LAG", value_name = "MINUTES")]
+    pub autoscale_lag: Option<Bounded<0, AUTOSCALE_LAG_MINUTES>>,
+
+    /// Let autoscale's windows, cooldowns and lag pass this many times faster [default: 1]
+    #[arg(long, env = "PENSTOCK_AUTOSCALE_SPEEDUP", value_name = "FACTOR")]
+    pub autoscale_speedup: Option<Bounded<1, AUTOSCALE_SPEEDUP>>,
 
     /// Change or lift one of the tier's limits, such as topics=50 or codecs=unlimited; repeatable
     #[arg(long, env = "PENSTOCK_LIMIT", value_name = "NAME=VALUE", value_delimiter = ';')]

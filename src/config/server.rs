@@ -11,7 +11,7 @@ use clap::builder::BoolishValueParser;
 use serde::{Deserialize, Serialize};
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
-use super::{ListenerSpec, Protocol, TlsSettings};
+use super::{ListenerSpec, NotifySettings, Protocol, TlsSettings};
 
 /// What all namespaces of a process share.
 #[derive(Args, Clone, Debug, Default, Serialize, Deserialize)]
@@ -68,6 +68,10 @@ pub struct ServerSettings {
     #[command(flatten)]
     #[serde(flatten)]
     pub tls: TlsSettings,
+
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub notifications: NotifySettings,
 }
 
 impl ServerSettings {

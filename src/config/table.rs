@@ -49,7 +49,14 @@ pub fn split<const N: usize>(table: Table, parts: [&[Arg]; N]) -> Result<[Table;
 }
 
 pub fn read<T: DeserializeOwned>(table: Table) -> Result<T, TableError> {
-    Ok(serde_path_to_error::deserialize(table)?)
+    serde_path_to_error::deserialize(table.clone()).map_err(|error| {
+        // A flattened part of the settings hides which of its keys is wrong.
+        let fails_alone = |entry: &(String, Value)| Table::from_iter([entry.clone()]).try_into::<T>().is_err();
+        match table.into_iter().find(fails_alone).filter(|_| error.path().iter().len() == 0) {
+            Some((key, _)) => TableError::Other(format!("{key}: {}", error.inner().message())),
+            None => error.into(),
+        }
+    })
 }
 
 fn is_list(flag: &Arg) -> bool {

@@ -1,5 +1,6 @@
 //! The HTTP front end: health, metrics, and the control API under `/api/v1`.
 
+mod autoscale;
 mod capacity;
 mod clock;
 mod error;
@@ -67,6 +68,7 @@ pub fn router(app: App) -> IntoMakeServiceWithConnectInfo<Router, SocketAddr> {
     let control = clock::routes()
         .merge(published::routes())
         .merge(capacity::routes())
+        .merge(autoscale::routes())
         .merge(namespaces::routes())
         .route("/openapi.json", get(openapi::document))
         .fallback(async || ApiError::no_path())

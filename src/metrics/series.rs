@@ -70,6 +70,24 @@ register! {
     pub const CPU: Series<0> = gauge("penstock_cpu_use_ratio", [], "Modelled use of the CPU, from 0 to 1.");
     pub const MEMORY: Series<0> = gauge("penstock_memory_use_ratio", [], "Modelled use of memory, from 0 to 1.");
 
+    pub const AUTOSCALE_ENABLED: Series<0> =
+        gauge("penstock_autoscale_enabled", [], "1 if the namespace's autoscale setting is enabled.");
+    pub const AUTOSCALE_MINIMUM: Series<1> =
+        gauge("penstock_autoscale_minimum_units", ["profile"], "The minimum of the profile in force.");
+    pub const AUTOSCALE_MAXIMUM: Series<1> =
+        gauge("penstock_autoscale_maximum_units", ["profile"], "The maximum of the profile in force.");
+    pub const AUTOSCALE_VALUE: Series<2> =
+        gauge("penstock_autoscale_rule_value", ["position", "rule"], "What a rule in force compares with its threshold.");
+    pub const AUTOSCALE_DECISIONS: Series<1> =
+        counter("penstock_autoscale_decisions_total", ["outcome"], "Entries added to the run history.");
+    pub const AUTOSCALE_DECISION_TIME: Series<5> = gauge(
+        "penstock_autoscale_decision_timestamp_seconds",
+        ["id", "outcome", "from", "to", "reason"],
+        "When each of the ten latest decisions was made.",
+    );
+    pub const AUTOSCALE_NOTIFICATIONS: Series<1> =
+        counter("penstock_autoscale_notifications_total", ["status"], "Webhook calls and mails, by how they ended.");
+
     pub const BROKERS: Series<0> = gauge("kafka_brokers", [], "Brokers that clients see.");
     pub const BROKER_INFO: Series<2> = gauge("kafka_broker_info", ["id", "address"], "Always 1.");
     pub const PARTITIONS: Series<1> = gauge("kafka_topic_partitions", TOPIC, "Partitions of the topic.");

@@ -1,10 +1,11 @@
 //! A namespace: its topics, groups and transactions, one capacity budget, and one clock.
 //!
 //! This is the core that every front end calls. It owns the locks, the timers and the parked reads.
-//! No lock is held across an `await`, and they are taken in this order: transaction, catalog, group,
+//! No lock is held across an `await`, and they are taken in this order: autoscale, transaction, catalog, group,
 //! topic map, partition.
 
 mod access;
+mod autoscale;
 mod capacity_report;
 mod catalog;
 mod chores;
@@ -34,6 +35,7 @@ use dashmap::DashMap;
 use parking_lot::{Mutex, RwLock};
 use tokio_util::sync::CancellationToken;
 
+pub use autoscale::{AutoscaleError, AutoscaleStatus, HistoryEntry};
 pub use configs::ConfigTarget;
 pub use directory::Namespaces;
 pub use fetch::{Batches, Fetch, Isolation, PartitionRead, ReadError, Seek, Want};
@@ -44,6 +46,7 @@ pub use topic::Topic;
 pub use topic_rules::HUB_SETTINGS;
 pub use topics::{NewTopic, TopicError};
 
+use crate::autoscale::SettingError;
 pub use crate::capacity::Hold;
 use crate::capacity::{Plan, PlanError};
 use crate::clock::Clock;
@@ -52,6 +55,7 @@ use crate::log::{DataDir, FileCache};
 use crate::metrics::Metrics;
 use crate::tasks::Tasks;
 use access::Access;
+use autoscale::Autoscale;
 use catalog::Catalog;
 use groups::Groups;
 use storage::Storage;
@@ -75,6 +79,8 @@ pub struct Disk {
 pub enum OpenError {
     #[error(transparent)]
     Plan(#[from] PlanError),
+    #[error(transparent)]
+    Autoscale(#[from] SettingError),
     #[error("cannot read the stored data: {0}; restore it, or start with another --data-dir")]
     Storage(#[from] io::Error),
     #[error("cannot create the topic {0}: {1}")]
@@ -100,6 +106,7 @@ pub struct Namespace {
     transactions: Transactions,
     timers: Timers,
     throttle: Throttle,
+    autoscale: Autoscale,
     stopping: CancellationToken,
 }
 
@@ -128,6 +135,7 @@ impl Namespace {
             groups: Groups::open(&storage)?,
             transactions: Transactions::open(&storage)?,
             timers: Timers::default(),
+            autoscale: Autoscale::open(settings, &plan, &stored)?,
             throttle: Throttle::new(&plan, clock.now()),
             plan,
             clients: Tasks::default(),
@@ -150,7 +158,8 @@ impl Namespace {
 
     /// Fires timers, flushes, and enforces retention until [`Namespace::stop`], and then flushes once more.
     pub async fn run(self: Arc<Self>) -> io::Result<()> {
-        let background = async { tokio::join!(self.run_timers(), self.run_flushes(), self.run_chores()) };
+        let background =
+            async { tokio::join!(self.run_timers(), self.run_flushes(), self.run_chores(), self.run_notices()) };
         self.stopping.run_until_cancelled(background).await;
         self.blocking(|namespace| namespace.storage.close()).await
     }

@@ -11,6 +11,7 @@ impl Namespace {
         let node_id = self.config().node_id;
         self.metrics.report(scrape);
         self.report_capacity(scrape);
+        self.report_autoscale(scrape);
         scrape.sample(&BROKERS, &self.name, [], 1.0);
         scrape.sample(&BROKER_INFO, &self.name, [&node_id, address], 1.0);
         let topics = self.topics();

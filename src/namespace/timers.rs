@@ -1,4 +1,4 @@
-//! The deadlines of all groups and transactions, served by one task.
+//! The deadlines of all groups and transactions and of autoscale, served by one task.
 //!
 //! Each has at most one entry, no later than its next deadline. A heartbeat only pushes deadlines back,
 //! so it never touches the queue: the entry fires early, and the tick sets the next.
@@ -15,6 +15,7 @@ use super::Namespace;
 pub(super) enum Owner {
     Group(String),
     Transaction(String),
+    Autoscale,
 }
 
 #[derive(Default)]
@@ -65,6 +66,7 @@ impl Namespace {
             match owner {
                 Owner::Group(id) => self.tick_group(&id),
                 Owner::Transaction(id) => self.tick_transaction(&id),
+                Owner::Autoscale => self.tick_autoscale(),
             }
         }
     }

@@ -16,6 +16,7 @@ use crate::http::{self, HostError};
 use crate::kafka::Listener;
 use crate::limits;
 use crate::namespace::{DEFAULT_NAME, Disk, Namespace, Namespaces, OpenError};
+use crate::notify::Notifier;
 use crate::published::{Arrival, Published};
 use crate::tls::{Tls, TlsError};
 
@@ -120,6 +121,7 @@ impl Host {
     }
 
     fn run(&self, namespace: &Arc<Namespace>, bound: Vec<Bound>) -> Vec<Arc<Listener>> {
+        namespace.start_autoscale(Notifier::new(&self.given.notifications));
         let tls = self.tls.lock().clone();
         let listeners: Vec<_> = bound.into_iter().map(|bound| bound.serve(namespace, tls.as_ref(), self)).collect();
         if namespace.has_credentials() && !listeners.iter().any(|listener| listener.protocol.has_sasl()) {

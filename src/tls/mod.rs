@@ -64,11 +64,16 @@ enum Certificate {
     },
 }
 
+/// The one cryptography that listeners and clients use.
+pub fn provider() -> Arc<rustls::crypto::CryptoProvider> {
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is far smaller than aws-lc")]
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
 impl Tls {
     /// `dir` holds the local CA, which is made only if the settings need it.
     pub fn open(settings: &TlsSettings, dir: &Path) -> Result<Self, TlsError> {
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is far smaller than aws-lc")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let provider = provider();
         let names = host_names(settings)?;
         let authority = || open_authority(settings, dir);
         let certificate = match (&settings.tls_cert, &settings.tls_key) {

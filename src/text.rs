@@ -1,0 +1,12 @@
+//! Text files as people save them.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+/// The file's text as UTF-8. A byte-order mark, which Windows tools write, names another encoding.
+pub fn open(path: &Path) -> io::Result<impl Read + use<>> {
+    Ok(DecodeReaderBytesBuilder::new().strip_bom(true).utf8_passthru(true).build(File::open(path)?))
+}
