@@ -5,7 +5,7 @@ from pathlib import Path
 
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models.common import GraphDrawStyle, LineInterpolation
-from grafana_foundation_sdk.models.dashboard import Dashboard
+from grafana_foundation_sdk.models.dashboard import Dashboard, DynamicConfigValue
 from panels import Panel, Variable, figure, graph, listing, page
 
 NAMESPACE = 'namespace="$namespace"'
@@ -103,6 +103,50 @@ def capacity() -> Dashboard:
     ]
     rows = {"Now": summary, "Load against each limit": load, "Throttling": throttling, "Units": units}
     return page("capacity", "capacity", [NAMESPACES], rows)
+
+
+def autoscale() -> Dashboard:
+    minimum, maximum = now("penstock_autoscale_minimum_units"), now("penstock_autoscale_maximum_units")
+    decisions, notices = now("penstock_autoscale_decisions_total"), now("penstock_autoscale_notifications_total")
+    failed = now("penstock_autoscale_notifications_total", f'{NAMESPACE}, status="failed"')
+    summary: list[Panel] = [
+        figure("Enabled", "Whether the setting may scale.", "bool_yes_no", now("penstock_autoscale_enabled")),
+        figure("Profile", "The one in force.", "none", minimum, "{{profile}}", width=8),
+        figure("Units", "As of now.", "none", now("penstock_units")),
+        figure("Notifications", "Webhook calls and mails, sent or not.", "none", f"sum({notices})"),
+        figure("Failed", "Notifications that were given up. The history says why.", "none", failed, red_from=1),
+    ]
+    scaling: list[Panel] = [
+        graph(
+            "Units over time",
+            "Within the range of the profile in force.",
+            "none",
+            {"units": now("penstock_units"), "minimum": f"max({minimum})", "allowed": f"max({maximum})"},
+        ).line_interpolation(LineInterpolation.STEP_AFTER),
+        graph(
+            "What the rules see",
+            "Each rule's metric over its window. The legend has the threshold.",
+            "short",
+            {"{{rule}}": now("penstock_autoscale_rule_value")},
+        ),
+    ]
+    history: list[Panel] = [
+        listing(
+            "Latest decisions",
+            "Newest first, with those not taken. The control API has the whole history.",
+            f"sort_desc({now('penstock_autoscale_decision_timestamp_seconds')} * 1000)",
+            {"Value": "When", "outcome": "Outcome", "from": "From", "to": "To", "reason": "Reason"},
+            16,
+        ).override_by_name("When", [DynamicConfigValue("unit", "dateTimeAsIso")]),
+        graph(
+            "Decisions by outcome",
+            "Made in the minute before.",
+            "none",
+            {"{{outcome}}": f"round(increase({decisions}[1m])) and {decisions} > 0"},
+            8,
+        ).draw_style(GraphDrawStyle.BARS),
+    ]
+    return page("autoscale", "autoscale", [NAMESPACES], {"Now": summary, "Scaling": scaling, "Run history": history})
 
 
 def groups() -> Dashboard:
@@ -224,7 +268,7 @@ def files() -> dict[Path, str]:
     folder = Path(__file__).parent / "dashboards"
     return {
         folder / f"{board.__name__}.json": json.dumps(board(), cls=JSONEncoder, indent=2, sort_keys=True) + "\n"
-        for board in (capacity, groups, topics)
+        for board in (capacity, autoscale, groups, topics)
     }
 
 

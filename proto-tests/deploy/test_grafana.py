@@ -27,6 +27,7 @@ QUERIES = {
 RULES = [rule["expr"] for rule in yaml.safe_load((ROOT / "grafana/alerts.yaml").read_text())["groups"][0]["rules"]]
 # As Grafana would fill them in.
 VARIABLES = {"namespace": "default", "topic": ".*", "group": ".*", "__rate_interval": "20s", "__range": "15m"}
+ALWAYS_ONE_UNIT = {"capacity": {"minimum": 1, "maximum": 1, "default": 1}, "recurrence": None}
 
 
 class Prometheus:
@@ -52,7 +53,17 @@ class Prometheus:
 def prometheus(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Prometheus]:
     """Compose's stack, without the containers."""
     folder = tmp_path_factory.mktemp("stack")
-    with broker(os.environ["PENSTOCK_BIN"], folder, "--tier", "standard", "--topic", "orders:4") as addresses:
+    # Its rule fires at once, but may add no unit, so the load stays throttled.
+    setting = (ROOT / "docs/autoscale/template.json").read_text().replace("NamespaceCpuUsage", "IncomingMessages")
+    profile = json.loads(setting)["resources"][0]["properties"]["profiles"][1]
+    (folder / "autoscale.json").write_text(json.dumps(profile | ALWAYS_ONE_UNIT))
+    namespace = [
+        "--tier=standard",
+        "--topic=orders:4",
+        f"--autoscale={folder}/autoscale.json",
+        "--autoscale-speedup=60",
+    ]
+    with broker(os.environ["PENSTOCK_BIN"], folder, *namespace) as addresses:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             address = f"127.0.0.1:{probe.getsockname()[1]}"
         settings = (ROOT / "deploy/compose/prometheus.yaml").read_text().replace("penstock:5300", addresses["http"])
