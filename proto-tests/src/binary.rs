@@ -7,6 +7,15 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 
+/// Without the settings that the test's own environment may hold.
+pub fn command() -> Command {
+    let mut command = Command::new(path());
+    for (name, _) in env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("PENSTOCK_")) {
+        command.env_remove(name);
+    }
+    command
+}
+
 pub fn path() -> &'static Path {
     static PATH: LazyLock<PathBuf> = LazyLock::new(|| match env::var_os("PENSTOCK_BIN") {
         // Brokers run in directories of their own.

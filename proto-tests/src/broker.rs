@@ -4,8 +4,8 @@ use std::fs::{self, File};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::thread;
 use std::time::Duration;
-use std::{env, thread};
 
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
@@ -203,14 +203,11 @@ impl Launch {
 
     fn command(&self, kafka: &str) -> Command {
         let dir = self.dir.path();
-        let mut command = Command::new(binary::path());
+        let mut command = binary::command();
         for (flag, address) in [("--kafka", kafka), ("--http", ANY_PORT)] {
             if !self.args.iter().any(|arg| arg == flag) {
                 command.args([flag, address]);
             }
-        }
-        for (name, _) in env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("PENSTOCK_")) {
-            command.env_remove(name);
         }
         let output = |name| File::create(dir.join(name)).expect("write to the scratch directory");
         command.args(&self.args).current_dir(dir).env("TMPDIR", dir).envs(self.variables.iter().cloned());

@@ -11,6 +11,8 @@ pub mod clients;
 pub mod group;
 pub mod http;
 pub mod metrics;
+pub mod receivers;
+pub mod tool;
 pub mod wait;
 pub mod wire;
 

@@ -1,6 +1,7 @@
 //! The real binary's behaviour, a module for each subject. They share one test binary to save link time.
 
 mod acls;
+mod autoscale;
 mod bad_input;
 mod capacity;
 mod cleanup;
@@ -18,6 +19,8 @@ mod listeners;
 mod login;
 mod namespaces;
 mod pipelining;
+mod plan;
+mod simulate;
 mod start_up;
 mod static_membership;
 mod throttling;

@@ -3,6 +3,7 @@
 mod assignment;
 mod container;
 mod scrape;
+mod simulate;
 mod throttle;
 
 use std::process::ExitCode;
@@ -18,6 +19,8 @@ enum Benchmark {
     Container(container::Options),
     /// The time that `/metrics` takes with 10,000 partitions and 100 groups, and that of requests meanwhile.
     Scrape,
+    /// The time and memory that `penstock simulate` takes for a day, a week and a month at one-second steps.
+    Simulate,
     /// How closely librdkafka clients going flat out are held to their allowance, and how fairly they share it.
     Throttle(throttle::Options),
 }
@@ -27,6 +30,7 @@ fn main() -> ExitCode {
         Benchmark::Assignment(options) => assignment::run(&options),
         Benchmark::Container(options) => container::run(&options),
         Benchmark::Scrape => scrape::run(),
+        Benchmark::Simulate => simulate::run(),
         Benchmark::Throttle(options) => throttle::run(&options),
     };
     if goals_met { ExitCode::SUCCESS } else { ExitCode::FAILURE }
