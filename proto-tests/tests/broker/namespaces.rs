@@ -81,7 +81,7 @@ fn one_made_over_the_api_lasts_until_it_is_removed_and_then_leaves_nothing() {
     assert_eq!(http.delete("/api/v1/namespaces/shop").status, 204);
     own.assert_closed();
     shared.assert_closed();
-    assert!(!broker.descriptors().iter().any(|target| target.contains(".deleted-")), "{:?}", broker.descriptors());
+    until("its files to be closed", || !broker.descriptors().iter().any(|target| target.contains(".deleted-")));
     assert_eq!(fs::read_dir(broker.data_dir().join("namespaces")).unwrap().count(), 1);
     assert!(!http.get("/metrics").body.contains("shop"));
     assert_eq!(http.get("/api/v1/namespaces/shop/capacity").status, 404);
