@@ -21,7 +21,7 @@ use crate::server::Server;
 #[derive(Parser)]
 #[command(name = "penstock", version, args_conflicts_with_subcommands = true)]
 struct Cli {
-    /// A TOML file of settings
+    /// A TOML file of settings, or the Config.json of Microsoft's Event Hubs emulator
     #[arg(long, env = "PENSTOCK_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
 
@@ -110,10 +110,17 @@ fn run(settings: &Settings) -> Result<(), Box<dyn Error>> {
     runtime?.block_on(async {
         let signalled = stop_signal()?;
         let server = Server::start(settings)?;
+        let amqp = [("amqp", server.amqp_address()), ("amqps", server.amqps_address())];
+        let amqp = amqp.into_iter().filter_map(|(name, address)| Some(format!(" {name}={}", address?)));
         let others = server.listeners().skip(1).map(|(name, address)| format!(" listener.{name}={address}"));
-        let (kafka, http, others) = (server.kafka_address(), server.http_address(), others.collect::<String>());
+        let (kafka, http, others) =
+            (server.kafka_address(), server.http_address(), amqp.chain(others).collect::<String>());
         // Nobody may be reading, which is no reason to stop.
         let _ = writeln!(io::stdout(), "penstock ready kafka={kafka} http={http}{others}");
+        if server.amqp_address().is_some() {
+            // The Testcontainers modules for Microsoft's emulator wait for these words.
+            tracing::info!("Emulator Service is Successfully Up!");
+        }
         signalled.await;
         server.stop().await.map_err(|error| format!("the last flush failed: {error}").into())
     })

@@ -10,6 +10,7 @@ mod server;
 pub mod testcontainers;
 
 // Front ends
+mod amqp;
 mod http;
 mod kafka;
 
@@ -30,13 +31,16 @@ mod auth;
 mod autoscale;
 mod capacity;
 mod group;
+mod ownership;
 mod producer;
 mod txn;
 
 // Vocabulary
 mod clock;
 mod config;
+mod event;
 mod limits;
+pub mod partitioner;
 mod pattern;
 mod published;
 mod quiet;
@@ -45,8 +49,8 @@ mod tasks;
 mod text;
 
 pub use config::{
-    AccessSettings, Assignment, Bounded, ClientAuth, Endpoint, HostPort, KeySpec, LimitSetting, ListenerSpec,
-    NamespaceName, NamespaceSettings, NamespaceSpec, NotifySettings, Protocol, Rights, Secret, ServerSettings,
-    Settings, SmtpSecurity, Tier, TlsSettings, TopicSpec, UserSpec,
+    AccessSettings, Assignment, Bounded, ClientAuth, ConsumerGroupSpec, Endpoint, HostPort, KeySpec, LimitSetting,
+    ListenerSpec, NamespaceName, NamespaceSettings, NamespaceSpec, NotifySettings, Protocol, Rights, Secret,
+    ServerSettings, Settings, SmtpSecurity, Tier, TlsSettings, TopicSpec, UserSpec,
 };
 pub use server::{Server, StartError};

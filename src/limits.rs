@@ -115,3 +115,31 @@ pub const LOAD_RATE: f64 = 1e15;
 
 /// Points in time that a chart keeps. A longer load is drawn more coarsely.
 pub const CHART_COLUMNS: usize = 1200;
+
+/// The largest AMQP frame, as on Azure. A larger one ends its connection with `amqp:connection:framing-error`.
+pub const AMQP_FRAME_BYTES: usize = 64 * KIB;
+
+/// Lists, maps, arrays and descriptors inside each other in an AMQP value. More get `amqp:decode-error`.
+pub const AMQP_NESTING: usize = 32;
+
+/// Sessions, and links, on one AMQP connection. One more ends it.
+pub const AMQP_LINKS: usize = 4096;
+
+/// Tokens that an AMQP connection keeps. With one more, the oldest is forgotten.
+pub const AMQP_TOKENS: usize = AMQP_LINKS;
+
+/// Bytes of unfinished messages on one AMQP connection. More end it with `amqp:resource-limit-exceeded`.
+pub const AMQP_PARTIAL_BYTES: usize = 128 * MIB;
+
+/// Replies that may wait for credit on one link. More end the connection with `amqp:resource-limit-exceeded`.
+pub const AMQP_WAITING_REPLY_BYTES: usize = MIB;
+
+/// How much of a receiver's name is kept for the errors that its rivals get.
+pub const AMQP_NAME_CHARS: usize = 64;
+
+/// How long a client may take from connecting to AMQP's `open`.
+pub const AMQP_HANDSHAKE: Duration = Duration::from_secs(60);
+
+/// What an AMQP receiver reads and converts in one turn, unless a single batch or event is larger.
+pub const RECEIVER_READ_BYTES: u64 = 128 * KIB as u64;
+pub const RECEIVER_READ_EVENTS: u64 = 1024;

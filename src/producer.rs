@@ -112,6 +112,13 @@ pub struct Aborted {
     stable_offset: i64,
 }
 
+impl Aborted {
+    pub fn covers(&self, batch: &Header) -> bool {
+        let is_inside = (self.first_offset..self.marker_offset).contains(&batch.base_offset);
+        is_inside && batch.is_transactional && batch.producer.id == self.producer_id
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Producers {
     by_id: HashMap<i64, ProducerState>,

@@ -49,6 +49,10 @@ impl Http {
         Reply::read(request.send(body.to_string()))
     }
 
+    pub fn post_bytes(&self, path: &str, content_type: &str, body: &[u8]) -> Reply {
+        Reply::read(self.agent.post(self.url(path)).content_type(content_type).send(body))
+    }
+
     pub fn metrics(&self) -> Metrics {
         Metrics::parse(&self.get("/metrics").success())
     }

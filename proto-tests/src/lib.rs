@@ -4,6 +4,7 @@
 //! give real [`clients`]. Whatever goes wrong panics, and a failing test prints the broker's log.
 
 pub mod allowance;
+pub mod amqp;
 pub mod batch;
 mod binary;
 mod broker;

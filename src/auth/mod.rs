@@ -3,6 +3,7 @@
 pub mod acl;
 mod authorizer;
 pub mod keys;
+pub mod sas;
 pub mod sasl;
 pub mod scram;
 mod users;

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use toml::Table;
 
 use super::table::{self, TableError, flags_of};
-use super::{NamespaceSettings, NamespaceSpec, ServerSettings, Settings};
+use super::{NamespaceSettings, NamespaceSpec, ServerSettings, Settings, emulator};
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot use the settings in {}: {cause}", .path.display())]
@@ -29,6 +29,8 @@ enum Cause {
     Flag(#[from] toml::ser::Error),
     #[error(transparent)]
     Table(#[from] TableError),
+    #[error("{0}")]
+    Emulator(String),
 }
 
 impl FileError {
@@ -46,7 +48,10 @@ impl NamespaceSpec {
 impl Settings {
     /// These settings, with the file's in place of those that are unset.
     pub fn over_file(self, path: &Path) -> Result<Self, FileError> {
-        let read = || self.over_text(&fs::read_to_string(path)?);
+        let read = || match fs::read_to_string(path)?.trim_start_matches('\u{feff}') {
+            json if emulator::is_json(json) => emulator::apply(self, json).map_err(Cause::Emulator),
+            toml => self.over_text(toml),
+        };
         FileError::at(path, read)
     }
 

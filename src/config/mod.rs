@@ -3,7 +3,9 @@
 mod access;
 mod bounded;
 mod broker;
+mod emulator;
 mod file;
+mod hubs;
 mod kafka_variables;
 mod key;
 mod keys;
@@ -24,6 +26,7 @@ pub use access::{AccessSettings, UserSpec};
 pub use bounded::Bounded;
 pub use broker::{BrokerConfig, GroupConfig, Layers, Source};
 pub use file::FileError;
+pub use hubs::{ConsumerGroupSpec, DEFAULT_CONSUMER_GROUP, InvalidGroupName, check_group_name};
 pub use key::{KeySpec, Rights};
 pub use keys::{Key, Scope};
 pub use limit::{Allowance, LimitSetting};

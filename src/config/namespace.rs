@@ -9,7 +9,7 @@ use clap::Args;
 use serde::{Deserialize, Serialize};
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
-use super::{AccessSettings, Bounded, LimitSetting, Overrides, Scope, Tier, check_topic_name};
+use super::{AccessSettings, Bounded, ConsumerGroupSpec, LimitSetting, Overrides, Scope, Tier, check_topic_name};
 use crate::limits::{AUTOSCALE_LAG_MINUTES, AUTOSCALE_SPEEDUP};
 
 /// What each namespace has for itself.
@@ -20,6 +20,10 @@ pub struct NamespaceSettings {
     /// A topic to have at the start; repeatable
     #[arg(long, env = "PENSTOCK_TOPIC", value_name = "NAME[:PARTITIONS]", value_delimiter = ',')]
     pub topic: Option<Vec<TopicSpec>>,
+
+    /// An Event Hubs consumer group to have at the start, besides each hub's $Default; repeatable
+    #[arg(long, env = "PENSTOCK_CONSUMER_GROUP", value_name = "HUB/GROUP", value_delimiter = ',')]
+    pub consumer_group: Option<Vec<ConsumerGroupSpec>>,
 
     /// Partitions of a topic that is created without a count [default: 1]
     #[arg(long, env = "PENSTOCK_PARTITIONS", value_name = "N")]

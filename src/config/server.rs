@@ -34,6 +34,19 @@ pub struct ServerSettings {
     #[arg(long, env = "PENSTOCK_HTTP", value_name = "ADDR")]
     pub http: Option<HostPort>,
 
+    /// Where the Azure SDKs connect with UseDevelopmentEmulator=true, usually on port 5672 [default: nowhere]
+    #[arg(long, env = "PENSTOCK_AMQP", value_name = "ADDR")]
+    pub amqp: Option<HostPort>,
+
+    /// Where they connect over TLS, usually on port 5671 [default: nowhere]
+    #[arg(long, env = "PENSTOCK_AMQPS", value_name = "ADDR")]
+    pub amqps: Option<HostPort>,
+
+    /// Let clients log in by SASL on a PLAINTEXT listener if they ask to
+    #[arg(long, env = "PENSTOCK_OPTIONAL_LOGIN", value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    pub optional_login: Option<bool>,
+
     /// The address that Metadata gives to clients [default: the one that the client connected to]
     #[arg(long, env = "PENSTOCK_ADVERTISE", value_name = "HOST:PORT")]
     pub advertise: Option<HostPort>,

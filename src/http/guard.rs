@@ -30,6 +30,15 @@ pub async fn refuse_forged(State(app): State<Arc<App>>, request: Request, next: 
     Err(ApiError(StatusCode::FORBIDDEN, refusal.to_owned()))
 }
 
+/// For the send endpoint, whose clients name a namespace as their `Host`. A page that posts always has an `Origin`.
+pub async fn refuse_pages(app: State<Arc<App>>, request: Request, next: Next) -> Result<Response, ApiError> {
+    if request.headers().contains_key(ORIGIN) {
+        refuse_forged(app, request, next).await
+    } else {
+        Ok(next.run(request).await)
+    }
+}
+
 fn is_loopback(host: &str) -> bool {
     host.eq_ignore_ascii_case("localhost")
         || host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())

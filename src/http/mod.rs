@@ -5,11 +5,13 @@ mod capacity;
 mod clock;
 mod error;
 mod guard;
+mod hubs;
 mod login;
 mod namespaces;
 mod openapi;
 mod published;
 mod scope;
+mod send;
 
 use std::io;
 use std::net::SocketAddr;
@@ -66,6 +68,7 @@ pub enum HostError {
 pub fn router(app: App) -> IntoMakeServiceWithConnectInfo<Router, SocketAddr> {
     let app = Arc::new(app);
     let control = clock::routes()
+        .merge(hubs::routes())
         .merge(published::routes())
         .merge(capacity::routes())
         .merge(autoscale::routes())
@@ -83,6 +86,7 @@ pub fn router(app: App) -> IntoMakeServiceWithConnectInfo<Router, SocketAddr> {
         .route("/health", get(health))
         .route("/metrics", get(metrics))
         .route("/ca.pem", get(authority))
+        .merge(send::routes().route_layer(middleware::from_fn_with_state(app.clone(), guard::refuse_pages)))
         .nest_service("/api/v1", control)
         .with_state(app)
         .into_make_service_with_connect_info()

@@ -38,6 +38,11 @@ impl Inbox {
         }
     }
 
+    /// The API key of the next request, which stays where it is.
+    pub fn peek_key(&self) -> Option<i16> {
+        self.buffer.get(SIZE_BYTES..)?.first_chunk().copied().map(i16::from_be_bytes)
+    }
+
     pub fn has_room(&self) -> bool {
         !self.has_frame() || (!self.has_ended && self.buffer.len() < READ_AHEAD_BYTES)
     }

@@ -13,6 +13,8 @@ use crate::tls::Tls;
 pub struct Listener {
     pub name: String,
     pub protocol: Protocol,
+    /// Though its protocol is PLAINTEXT, a client may log in.
+    pub has_optional_login: bool,
     /// Where it listens, with the port that it got.
     pub address: SocketAddr,
     pub(super) tls: Option<Arc<Tls>>,
@@ -33,6 +35,7 @@ impl Listener {
         Self {
             name: spec.name.clone(),
             protocol: spec.protocol,
+            has_optional_login: false,
             address,
             tls: spec.protocol.has_tls().then(|| tls.expect("TLS is set up if a listener has it").clone()),
             advertise: RwLock::new(spec.advertise.clone()),

@@ -47,11 +47,35 @@ pub struct Lease {
 /// `stranger` is anonymous, and in the listener's own namespace.
 pub async fn admit(stream: TcpStream, stranger: Client) -> Result<Admitted, Close> {
     if stranger.listener.protocol == Protocol::Plaintext {
-        return Ok(Admitted::new(stranger, transport::split(stream)));
+        let admitted = Admitted::new(stranger, transport::split(stream));
+        if !admitted.client.listener.has_optional_login {
+            return Ok(admitted);
+        }
+        let deadline = admitted.client.namespace.config().max_idle.unwrap_or(crate::limits::CLOCK_STEP);
+        return Box::pin(timeout(deadline, offer_login(admitted))).await.or(Err(Close::Idle))?;
     }
     // Boxed, so that a connection does not carry the handshakes' state for life.
     let deadline = stranger.namespace.config().login_timeout;
     Box::pin(timeout(deadline, shake_hands(stream, stranger))).await.or(Err(Close::LoginTimeout))?
+}
+
+/// The first request after ApiVersions shows whether the client means to log in.
+async fn offer_login(Admitted { client, mut inbox, mut outbox, .. }: Admitted) -> Result<Admitted, Close> {
+    let mut login = Login { client: &client, inbox: &mut inbox, outbox: &mut outbox, renews: None, asking: None };
+    let (known, lease) = loop {
+        let Some(key) = login.inbox.peek_key() else {
+            login.inbox.receive().await?;
+            continue;
+        };
+        if !matches!(ApiKey::try_from(key), Ok(ApiKey::ApiVersions | ApiKey::SaslHandshake)) {
+            return Ok(Admitted { client, inbox, outbox, lease: None });
+        }
+        if let Some((cx, body)) = login.take_opening().await? {
+            break login.run(&cx, body).await?;
+        }
+    };
+    inbox.max_frame_bytes = known.namespace.config().max_request_bytes;
+    Ok(Admitted { client: known, inbox, outbox, lease })
 }
 
 async fn shake_hands(stream: TcpStream, mut client: Client) -> Result<Admitted, Close> {
@@ -125,15 +149,22 @@ struct Login<'a> {
 impl<'a> Login<'a> {
     async fn await_handshake(&mut self) -> Result<(Context<'a>, Bytes), Close> {
         loop {
-            let (cx, body) = Context::read(self.client, self.next_frame().await?)?;
-            let reply = match cx.api.key {
-                ApiKey::SaslHandshake => return Ok((cx, body)),
-                ApiKey::ApiVersions if !cx.api.serves(cx.version) => api_versions::refuse(&cx)?,
-                ApiKey::ApiVersions => Reply::new(&cx, &api_versions::handle(&cx, cx.decode(body)?))?,
-                other => return Err(Close::NotLoggedIn(other)),
-            };
-            self.send(&cx, reply).await?;
+            if let Some(handshake) = self.take_opening().await? {
+                return Ok(handshake);
+            }
         }
+    }
+
+    /// Answers one ApiVersions, or returns the SaslHandshake.
+    async fn take_opening(&mut self) -> Result<Option<(Context<'a>, Bytes)>, Close> {
+        let (cx, body) = Context::read(self.client, self.next_frame().await?)?;
+        let reply = match cx.api.key {
+            ApiKey::SaslHandshake => return Ok(Some((cx, body))),
+            ApiKey::ApiVersions if !cx.api.serves(cx.version) => api_versions::refuse(&cx)?,
+            ApiKey::ApiVersions => Reply::new(&cx, &api_versions::handle(&cx, cx.decode(body)?))?,
+            other => return Err(Close::NotLoggedIn(other)),
+        };
+        self.send(&cx, reply).await.map(|()| None)
     }
 
     async fn run(mut self, handshake: &Context<'_>, body: Bytes) -> Result<(Client, Option<Lease>), Close> {

@@ -5,6 +5,7 @@
 //! A log has no files until its first write.
 
 mod append;
+mod arrival;
 mod compaction;
 mod data_dir;
 mod files;
@@ -20,6 +21,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use append::AppendError;
+pub use arrival::Arrival;
 pub use data_dir::{DataDir, DataDirError};
 pub use files::{FileCache, FileRange};
 pub use flush::Flush;

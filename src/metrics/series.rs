@@ -88,6 +88,17 @@ register! {
     pub const AUTOSCALE_NOTIFICATIONS: Series<1> =
         counter("penstock_autoscale_notifications_total", ["status"], "Webhook calls and mails, by how they ended.");
 
+    pub const AMQP_RECEIVERS: Series<2> =
+        gauge("penstock_amqp_receivers", GROUP_TOPIC, "AMQP receivers of an Event Hubs consumer group.");
+    pub const AMQP_OWNERS: Series<2> =
+        gauge("penstock_amqp_owners", GROUP_TOPIC, "Partitions that a receiver with an epoch owns.");
+    pub const AMQP_OWNER_EPOCH: Series<3> =
+        gauge("penstock_amqp_owner_epoch", GROUP_PARTITION, "Epoch of the receiver that owns the partition.");
+    pub const AMQP_STEALS: Series<2> =
+        counter("penstock_amqp_steals_total", GROUP_TOPIC, "Receivers disconnected by one with an epoch.");
+    pub const SERVER_BUSY: Series<1> =
+        counter("penstock_server_busy_total", TOPIC, "AMQP and HTTP requests answered with server busy.");
+
     pub const BROKERS: Series<0> = gauge("kafka_brokers", [], "Brokers that clients see.");
     pub const BROKER_INFO: Series<2> = gauge("kafka_broker_info", ["id", "address"], "Always 1.");
     pub const PARTITIONS: Series<1> = gauge("kafka_topic_partitions", TOPIC, "Partitions of the topic.");

@@ -43,6 +43,11 @@ impl Namespaces {
         }
     }
 
+    /// The same on a port that all share, for a host that may be missing or have a port.
+    pub fn for_authority(&self, authority: Option<&str>) -> Option<Arc<Namespace>> {
+        self.for_host(authority.and_then(|authority| authority.split(':').next()).unwrap_or_default(), &self.default)
+    }
+
     pub fn insert(&self, namespace: Arc<Namespace>) {
         self.others.write().insert(namespace.name.clone(), namespace);
     }

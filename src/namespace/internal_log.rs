@@ -27,6 +27,7 @@ impl InternalLog {
             is_internal: true,
             definition: Definition { name: name.to_owned(), partitions: 1, overrides, ..Definition::default() },
             partitions: vec![storage.partition(name, 0)?],
+            hub: Arc::default(),
             traffic: Arc::default(),
         })))
     }

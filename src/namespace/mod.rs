@@ -15,14 +15,18 @@ mod fetch;
 mod fetch_sessions;
 mod group_report;
 mod groups;
+mod hubs;
 mod internal_log;
 mod partition;
 mod produce;
 mod quotas;
+mod receive;
 mod report;
+mod send;
 mod storage;
 mod throttle;
 mod timers;
+mod tokens;
 mod topic;
 mod topic_rules;
 mod topics;
@@ -41,7 +45,10 @@ pub use directory::Namespaces;
 pub use fetch::{Batches, Fetch, Isolation, PartitionRead, ReadError, Seek, Want};
 pub use fetch_sessions::{FetchSessions, SessionError, SessionPartition, TopicRef};
 pub use groups::OFFSETS_TOPIC;
+pub use hubs::HubError;
 pub use produce::{InTransaction, Write, WriteError, Written};
+pub use receive::Receiver;
+pub use send::Publication;
 pub use topic::Topic;
 pub use topic_rules::HUB_SETTINGS;
 pub use topics::{NewTopic, TopicError};
@@ -85,6 +92,8 @@ pub enum OpenError {
     Storage(#[from] io::Error),
     #[error("cannot create the topic {0}: {1}")]
     Topic(String, TopicError),
+    #[error("cannot create the consumer group {0}: {1}")]
+    ConsumerGroup(String, HubError),
 }
 
 pub struct Namespace {
@@ -148,6 +157,10 @@ impl Namespace {
         namespace.restore_transactions()?;
         for spec in settings.topic.iter().flatten() {
             namespace.ensure_topic(spec).map_err(|error| OpenError::Topic(spec.name.clone(), error))?;
+        }
+        for spec in settings.consumer_group.iter().flatten() {
+            let created = namespace.create_consumer_group(&spec.hub, &spec.name);
+            created.map_err(|error| OpenError::ConsumerGroup(spec.to_string(), error))?;
         }
         Ok(Arc::new(namespace))
     }

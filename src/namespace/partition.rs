@@ -1,5 +1,6 @@
 //! A partition: its log behind a lock, and the reads that wait for it to grow.
 
+use std::ops::Deref;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
@@ -42,17 +43,24 @@ impl Partition {
     }
 
     /// Has every change notify `watcher`, until the result is dropped.
-    pub fn watch(&self, watcher: &Arc<Notify>) -> Watch<'_> {
-        Watch { partition: self, key: self.lock().watchers.insert(watcher.clone()) }
+    pub fn watch(&self, watcher: &Arc<Notify>) -> Watch<&Self> {
+        Watch::new(self, watcher)
     }
 }
 
-pub(super) struct Watch<'a> {
-    partition: &'a Partition,
+pub(super) struct Watch<P: Deref<Target = Partition>> {
+    partition: P,
     key: usize,
 }
 
-impl Drop for Watch<'_> {
+impl<P: Deref<Target = Partition>> Watch<P> {
+    pub fn new(partition: P, watcher: &Arc<Notify>) -> Self {
+        let key = partition.lock().watchers.insert(watcher.clone());
+        Self { partition, key }
+    }
+}
+
+impl<P: Deref<Target = Partition>> Drop for Watch<P> {
     fn drop(&mut self) {
         let watchers = &mut self.partition.lock().watchers;
         watchers.remove(self.key);

@@ -10,7 +10,7 @@ use crate::capacity::{Load, Place};
 use crate::clock::Now;
 use crate::log::AppendError;
 use crate::producer::{Placed, ProducerError};
-use crate::record::{BatchError, Header, NotStored, Weighed};
+use crate::record::{BatchError, Header, NotStored, Weighed, WriteRules};
 use crate::txn::{Flow, TxnError};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -62,6 +62,12 @@ impl Write {
             return Err(WriteError::UnknownPartition);
         }
         Ok(Self { weighed: topic.config.write.accept(batch, now.unix_ms)?, topic: topic.clone(), partition })
+    }
+
+    /// For a batch that the broker made of events. The limit on their size applied to them as they travelled.
+    pub(super) fn check_made(topic: &Arc<Topic>, partition: i32, batch: Bytes, now: Now) -> Result<Self, WriteError> {
+        let rules = WriteRules { max_batch_bytes: usize::MAX, ..topic.config.write };
+        Ok(Self { weighed: rules.accept(batch, now.unix_ms)?, topic: topic.clone(), partition })
     }
 
     pub fn header(&self) -> &Header {

@@ -48,6 +48,7 @@ impl Namespace {
             (&OUTGOING_BYTES, outgoing.bytes),
         ];
         scrape.samples(&self.name, [&name], &totals.map(|(series, value)| (series, value as f64)));
+        topic.report_hub(scrape, &self.name);
         ends
     }
 }

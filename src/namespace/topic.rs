@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::hubs::HubState;
 use super::partition::Partition;
 use crate::capacity::Load;
 use crate::config::{Overrides, TopicConfig};
@@ -20,6 +21,11 @@ pub(super) struct Definition {
     pub overrides: Overrides,
     /// By partition, where DeleteRecords has moved them.
     pub start_offsets: BTreeMap<i32, i64>,
+    #[serde(default)]
+    pub created_ms: i64,
+    /// Those of Event Hubs, without `$Default`.
+    #[serde(default)]
+    pub consumer_groups: Vec<String>,
 }
 
 pub struct Topic {
@@ -30,6 +36,7 @@ pub struct Topic {
     pub(super) definition: Definition,
     pub(super) partitions: Vec<Arc<Partition>>,
     pub(super) traffic: Arc<Traffic>,
+    pub(super) hub: Arc<HubState>,
 }
 
 impl Topic {

@@ -136,7 +136,14 @@ impl Namespace {
             self.check_width(catalog, count, count - definition.partitions)?;
             definition.partitions = count;
             Ok(())
-        })
+        })?;
+        if !validate_only {
+            warn!(
+                namespace = self.name,
+                "topic {name} now has {count} partitions, so keys map to other partitions: a key's new events may be read before its old ones"
+            );
+        }
+        Ok(())
     }
 
     /// Moves the start of each partition to an offset, or to its end for `None`, and tells where it then is.
@@ -238,7 +245,13 @@ impl Namespace {
             self.check_width(catalog, partitions, partitions)?;
         }
         check_room(catalog, partitions)?;
-        Ok(Definition { name: name.to_owned(), partitions, overrides, ..Definition::default() })
+        Ok(Definition {
+            name: name.to_owned(),
+            partitions,
+            overrides,
+            created_ms: self.clock.now().unix_ms,
+            ..Definition::default()
+        })
     }
 
     fn store_topic(&self, catalog: &mut Catalog, id: Uuid, definition: Definition) -> Result<Arc<Topic>, TopicError> {
@@ -248,8 +261,10 @@ impl Namespace {
 
     /// Makes a stored definition the one that requests see.
     fn publish(&self, catalog: &mut Catalog, id: Uuid, definition: Definition) -> io::Result<Arc<Topic>> {
-        let (mut partitions, traffic) =
-            self.topic_by_id(id).map(|old| (old.partitions.clone(), old.traffic.clone())).unwrap_or_default();
+        let (mut partitions, traffic, hub) = self
+            .topic_by_id(id)
+            .map(|old| (old.partitions.clone(), old.traffic.clone(), old.hub.clone()))
+            .unwrap_or_default();
         let owner = id.to_string();
         for index in partitions.len() as i32..definition.partitions {
             partitions.push(self.storage.partition(&owner, index)?);
@@ -262,7 +277,7 @@ impl Namespace {
         }
         catalog.folded_names.insert(fold(&definition.name), definition.name.clone());
         let config = TopicConfig::new(&self.config().layers, &definition.overrides);
-        let topic = Arc::new(Topic { id, config, is_internal: false, definition, partitions, traffic });
+        let topic = Arc::new(Topic { id, config, is_internal: false, definition, partitions, traffic, hub });
         self.list(&topic);
         Ok(topic)
     }

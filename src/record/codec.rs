@@ -34,7 +34,7 @@ impl Codec {
         ["uncompressed", "gzip", "snappy", "lz4", "zstd"][self as usize]
     }
 
-    pub(super) fn decompress(self, data: &[u8]) -> Result<Cow<'_, [u8]>, BatchError> {
+    pub fn decompress(self, data: &[u8]) -> Result<Cow<'_, [u8]>, BatchError> {
         let plain = match self {
             Self::None => return Ok(Cow::Borrowed(data)),
             Self::Gzip => read_bounded(flate2::bufread::MultiGzDecoder::new(data), data.len()),

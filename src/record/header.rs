@@ -17,8 +17,6 @@ const MAGIC: u8 = 2;
 const MAGIC_AT: usize = 16;
 const CRC_AT: usize = 17;
 const CHECKED_FROM: usize = 21;
-/// The length field counts only the bytes after itself.
-const LENGTH_END: usize = 12;
 
 const CODEC_BITS: i16 = 0b111;
 const APPEND_TIME: i16 = 1 << 3;
@@ -64,6 +62,8 @@ pub struct Header {
 
 impl Header {
     pub const SIZE: usize = 61;
+    /// The length field counts only the bytes after itself.
+    pub const LENGTH_END: usize = 12;
     /// Leadership never changes hands, so every partition stays in its first epoch.
     pub const LEADER_EPOCH: i32 = 0;
 
@@ -93,11 +93,11 @@ impl Header {
         }
         let mut fields = bytes.get(..Self::SIZE).ok_or(BatchError::NotOneBatch)?;
         let base_offset = fields.get_i64();
-        let size = usize::try_from(fields.get_i32()).map_or(0, |length| length + LENGTH_END);
+        let size = usize::try_from(fields.get_i32()).map_or(0, |length| length + Self::LENGTH_END);
         if size < Self::SIZE {
             return Err(BatchError::Length);
         }
-        fields.advance(CRC_AT - LENGTH_END);
+        fields.advance(CRC_AT - Self::LENGTH_END);
         let (crc, attributes) = (fields.get_u32(), fields.get_i16());
         Ok(Self {
             base_offset,
@@ -128,7 +128,7 @@ impl Header {
         self.size = batch.len();
         let mut fields = &mut batch[..Self::SIZE];
         fields.put_i64(self.base_offset);
-        fields.put_i32((self.size - LENGTH_END) as i32);
+        fields.put_i32((self.size - Self::LENGTH_END) as i32);
         fields.put_i32(Self::LEADER_EPOCH);
         fields.put_u8(MAGIC);
         fields.put_u32(0);
@@ -154,7 +154,7 @@ impl Header {
     /// Gives an encoded batch its place in a log. The checksum covers neither field.
     pub fn stamp(batch: &mut [u8], base_offset: i64) {
         batch[..8].copy_from_slice(&base_offset.to_be_bytes());
-        batch[LENGTH_END..MAGIC_AT].copy_from_slice(&Self::LEADER_EPOCH.to_be_bytes());
+        batch[Self::LENGTH_END..MAGIC_AT].copy_from_slice(&Self::LEADER_EPOCH.to_be_bytes());
     }
 }
 

@@ -18,7 +18,7 @@ pub use builder::BatchBuilder;
 pub use codec::Codec;
 pub use header::{Header, Producer};
 pub use marker::Outcome;
-pub use records::{Record, Records, put_unsigned_varint};
+pub use records::{Headers, Record, Records, put_unsigned_varint};
 pub use validate::{BadRecord, BatchError, RecordFault, WriteRules};
 
 /// One whole batch whose checksum is right.

@@ -4,6 +4,8 @@
 //! length | attributes: u8 | timestamp delta | offset delta | key | value | header count | (key, value)...
 //! ```
 
+use std::{iter, mem};
+
 use bytes::BufMut;
 
 use super::{BatchError, Header};
@@ -12,6 +14,8 @@ use super::{BatchError, Header};
 pub struct Record<'a> {
     pub offset: i64,
     pub timestamp: i64,
+    /// Unused by Kafka; see [`crate::event`].
+    pub attributes: u8,
     pub key: Option<&'a [u8]>,
     pub value: Option<&'a [u8]>,
     /// Still encoded, count included, so that their order and repeated keys survive a rewrite.
@@ -21,7 +25,22 @@ pub struct Record<'a> {
 
 impl<'a> Record<'a> {
     pub fn new(offset: i64, timestamp: i64, key: Option<&'a [u8]>, value: Option<&'a [u8]>) -> Self {
-        Self { offset, timestamp, key, value, headers: &[0], header_bytes: 0 }
+        Self { offset, timestamp, attributes: 0, key, value, headers: &[0], header_bytes: 0 }
+    }
+
+    /// Takes the headers that have been pushed, and leaves `headers` ready for the next record.
+    pub fn with_headers(self, headers: &'a mut Headers) -> Self {
+        let Headers { count, payload_bytes, pushed, encoded } = headers;
+        encoded.clear();
+        put_varint(encoded, mem::take(count));
+        encoded.append(pushed);
+        Self { headers: encoded, header_bytes: mem::take(payload_bytes), ..self }
+    }
+
+    pub fn headers(&self) -> impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)> + use<'a> {
+        let mut rest = self.headers;
+        take_varint(&mut rest);
+        iter::from_fn(move || Some((take_blob(&mut rest)??, take_blob(&mut rest)?)))
     }
 
     pub fn payload_bytes(&self) -> u64 {
@@ -31,7 +50,7 @@ impl<'a> Record<'a> {
     #[inline]
     fn read(body: &mut &'a [u8], batch: &Header) -> Option<Self> {
         let mut fields = take_blob(body)??;
-        fields.split_off_first()?;
+        let attributes = *fields.split_off_first()?;
         let created = batch.base_timestamp.wrapping_add(take_varint(&mut fields)?);
         let offset = batch.base_offset.wrapping_add(take_varint(&mut fields)?);
         let (key, value, headers) = (take_blob(&mut fields)?, take_blob(&mut fields)?, fields);
@@ -40,7 +59,7 @@ impl<'a> Record<'a> {
             header_bytes += take_blob(&mut fields)??.len() + size_of_blob(take_blob(&mut fields)?);
         }
         let timestamp = if batch.has_append_time { batch.max_timestamp } else { created };
-        fields.is_empty().then_some(Self { offset, timestamp, key, value, headers, header_bytes })
+        fields.is_empty().then_some(Self { offset, timestamp, attributes, key, value, headers, header_bytes })
     }
 
     pub(super) fn write(&self, batch: &Header, out: &mut Vec<u8>) {
@@ -49,13 +68,33 @@ impl<'a> Record<'a> {
         let length_of = |blob: Option<&[u8]>| blob.map_or(-1, |bytes| bytes.len() as i64);
         let numbers: usize = deltas.into_iter().chain(blobs.map(length_of)).map(varint_size).sum();
         put_varint(out, (1 + numbers + size_of_blob(self.key) + size_of_blob(self.value) + self.headers.len()) as i64);
-        out.put_u8(0);
+        out.put_u8(self.attributes);
         deltas.into_iter().for_each(|delta| put_varint(out, delta));
         for blob in blobs {
             put_varint(out, length_of(blob));
             out.put_slice(blob.unwrap_or_default());
         }
         out.put_slice(self.headers);
+    }
+}
+
+/// The headers of a record that is being made.
+#[derive(Default)]
+pub struct Headers {
+    count: i64,
+    payload_bytes: usize,
+    pushed: Vec<u8>,
+    encoded: Vec<u8>,
+}
+
+impl Headers {
+    pub fn push(&mut self, key: &[u8], value: &[u8]) {
+        for blob in [key, value] {
+            put_varint(&mut self.pushed, blob.len() as i64);
+            self.pushed.put_slice(blob);
+            self.payload_bytes += blob.len();
+        }
+        self.count += 1;
     }
 }
 
@@ -69,6 +108,11 @@ pub struct Records<'a> {
 impl<'a> Records<'a> {
     pub fn new(header: &'a Header, body: &'a [u8]) -> Self {
         Self { header, body, left: header.count }
+    }
+
+    /// The records that are still to come, and their bytes.
+    pub fn left(&self) -> (i32, usize) {
+        (self.left, self.body.len())
     }
 }
 

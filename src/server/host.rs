@@ -23,7 +23,7 @@ use crate::tls::{Tls, TlsError};
 pub struct Host {
     pub namespaces: Arc<Namespaces>,
     pub published: Arc<Published>,
-    given: ServerSettings,
+    pub given: ServerSettings,
     disk: Disk,
     /// Set up for the first listener that has it.
     tls: Mutex<Option<Arc<Tls>>>,

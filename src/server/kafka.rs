@@ -55,7 +55,9 @@ pub fn bind_own(given: &ServerSettings, own: &Endpoint) -> Result<Bound, StartEr
 
 impl Bound {
     pub(super) fn serve(self, namespace: &Arc<Namespace>, tls: Option<&Arc<Tls>>, host: &Host) -> Arc<Listener> {
-        let listener = Arc::new(Listener::new(&self.spec, self.socket.address, tls, &host.published, &host.namespaces));
+        let mut listener = Listener::new(&self.spec, self.socket.address, tls, &host.published, &host.namespaces);
+        listener.has_optional_login = host.given.optional_login.unwrap_or_default();
+        let listener = Arc::new(listener);
         let tasks = &namespace.clients;
         for listening in [self.socket].into_iter().chain(self.ipv6_twin) {
             let (connections, namespace, listener) = (tasks.clone(), namespace.clone(), listener.clone());

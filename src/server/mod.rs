@@ -1,5 +1,6 @@
 //! A running Penstock: settings in, listeners up, and an orderly stop.
 
+mod amqp;
 mod host;
 mod kafka;
 mod listen;
@@ -53,6 +54,8 @@ pub struct Server {
     /// That of `--kafka` first.
     listeners: Vec<Arc<Listener>>,
     http_address: SocketAddr,
+    amqp_address: Option<SocketAddr>,
+    amqps_address: Option<SocketAddr>,
     host: Arc<Host>,
     /// The listeners that belong to no namespace.
     tasks: Tasks,
@@ -65,10 +68,14 @@ impl Server {
         let bound = kafka::bind(given)?;
         let http = Listening::on(given.http.as_ref().unwrap_or(&given.default_address(HTTP_PORT)), "http")?;
         let http_address = http.address;
+        let [amqp, amqps] = amqp::bind(given)?;
         let host = Arc::new(Host::new(given, &settings.namespace, open_disk(given)?)?);
+        let tls = amqps.is_some().then(|| host.tls()).transpose()?;
         host.start(&settings.namespaces, bound)?;
 
         let (tasks, listeners) = (Tasks::default(), host.listeners(DEFAULT_NAME));
+        let amqp_address = amqp.map(|bound| bound.serve(&host.namespaces, None));
+        let amqps_address = amqps.map(|bound| bound.serve(&host.namespaces, tls.as_ref()));
         warn_of_idle_security(settings, &listeners, &host.namespaces.default);
         let app = http::App {
             namespaces: host.namespaces.clone(),
@@ -78,7 +85,7 @@ impl Server {
         };
         let stopping = tasks.stopped();
         tasks.spawn(async move { axum::serve(http.socket, http::router(app)).with_graceful_shutdown(stopping).await });
-        Ok(Self { listeners, http_address, host, tasks })
+        Ok(Self { listeners, http_address, amqp_address, amqps_address, host, tasks })
     }
 
     /// The Kafka port that a namespace has for itself.
@@ -105,6 +112,15 @@ impl Server {
         self.http_address
     }
 
+    pub fn amqp_address(&self) -> Option<SocketAddr> {
+        self.amqp_address
+    }
+
+    /// That of AMQP over TLS.
+    pub fn amqps_address(&self) -> Option<SocketAddr> {
+        self.amqps_address
+    }
+
     /// Stops accepting, closes the connections, and flushes everything to the disk.
     pub async fn stop(self) -> io::Result<()> {
         self.tasks.stop().await;
@@ -116,7 +132,10 @@ impl Server {
 fn warn_of_idle_security(settings: &Settings, listeners: &[Arc<Listener>], namespace: &Namespace) {
     let any = |has: fn(Protocol) -> bool| listeners.iter().any(|listener| has(listener.protocol));
     let (access, tls) = (&settings.namespace.access, &settings.server.tls);
-    if (tls.tls_cert.is_some() || tls.client_auth() != ClientAuth::None) && !any(Protocol::has_tls) {
+    if (tls.tls_cert.is_some() || tls.client_auth() != ClientAuth::None)
+        && !any(Protocol::has_tls)
+        && settings.server.amqps.is_none()
+    {
         warn!("no Kafka listener has TLS; add --kafka-protocol SSL or SASL_SSL");
     }
     if access.acls == Some(true) && access.super_users().next().is_none() && namespace.config().allow_without_acl {

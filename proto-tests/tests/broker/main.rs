@@ -1,6 +1,7 @@
 //! The real binary's behaviour, a module for each subject. They share one test binary to save link time.
 
 mod acls;
+mod amqp;
 mod autoscale;
 mod bad_input;
 mod capacity;

@@ -2,6 +2,7 @@
 
 mod assignment;
 mod container;
+mod hubs;
 mod scrape;
 mod simulate;
 mod throttle;
@@ -13,6 +14,8 @@ use clap::Parser;
 /// Measures Penstock from outside. Exits with 1 if a figure misses its goal.
 #[derive(Parser)]
 enum Benchmark {
+    /// The broker's CPU for AMQP sends and receives and for HTTP sends.
+    Hubs(hubs::Options),
     /// The broker's CPU for assigning 10,000 partitions to 1,000 members on the `consumer` protocol.
     Assignment(assignment::Options),
     /// The time from `docker run` to the first record.
@@ -27,6 +30,7 @@ enum Benchmark {
 
 fn main() -> ExitCode {
     let goals_met = match Benchmark::parse() {
+        Benchmark::Hubs(options) => hubs::run(&options),
         Benchmark::Assignment(options) => assignment::run(&options),
         Benchmark::Container(options) => container::run(&options),
         Benchmark::Scrape => scrape::run(),

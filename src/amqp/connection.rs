@@ -1,0 +1,235 @@
+//! One client's connection. Its task handles every frame that has arrived, gives each link a turn to
+//! send, and then waits for the socket, the log or the clock.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fe2o3_amqp_types::performatives::{self, Close, Open, Performative};
+use tokio::net::TcpStream;
+use tokio::sync::Notify;
+use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout};
+use tracing::warn;
+
+use super::failure::{FORCED, Failure, NOT_ALLOWED, NOT_FOUND, RESOURCE_LIMIT};
+use super::frame::{self, Frame, Inbox, Outbox, Stream};
+use super::login::{self, Greeting};
+use super::nodes;
+use super::session::Session;
+use crate::auth::sas::{Grants, Need};
+use crate::limits::{AMQP_FRAME_BYTES, AMQP_HANDSHAKE, AMQP_LINKS, AMQP_PARTIAL_BYTES};
+use crate::namespace::{Hold, HubError, Namespace, Namespaces};
+use crate::tls::Tls;
+
+/// Azure's. As the specification advises, a client is dropped only after twice as long.
+const IDLE_TIME_OUT: Duration = Duration::from_secs(120);
+const MIN_HEARTBEAT: Duration = Duration::from_millis(100);
+/// How long the last frames may take to leave.
+const FAREWELL: Duration = Duration::from_secs(1);
+
+/// Why a connection ends.
+#[derive(Debug, thiserror::Error)]
+pub enum End {
+    #[error("the client closed it")]
+    Closed,
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    /// Before `open`, when there is no way to tell the client why.
+    #[error("{0}")]
+    Refused(&'static str),
+    #[error(transparent)]
+    Failed(#[from] Failure),
+}
+
+/// What the sessions and links of a connection share.
+pub struct Context {
+    pub namespace: Arc<Namespace>,
+    pub outbox: Outbox,
+    pub grants: Grants,
+    /// Notified when a link may have something to send.
+    pub wake: Arc<Notify>,
+    /// Something was accepted whose acknowledgement may have to wait for the disk.
+    pub has_stored: bool,
+}
+
+impl Context {
+    pub fn authorize(&self, path: &str, need: Need) -> Result<(), HubError> {
+        self.namespace.authorize(&self.grants, path, need)
+    }
+}
+
+pub async fn serve(stream: TcpStream, namespaces: Arc<Namespaces>, tls: Option<Arc<Tls>>) {
+    let Ok(address) = stream.peer_addr() else { return };
+    let Err(end) = open(stream, &namespaces, tls).await;
+    let is_ordinary = match &end {
+        End::Io(error) => error.kind() != io::ErrorKind::InvalidData,
+        End::Failed(failure) => failure.condition == FORCED,
+        other => matches!(other, End::Closed),
+    };
+    if !is_ordinary {
+        warn!("closing the AMQP connection from {address}: {end}");
+    }
+}
+
+async fn open(stream: TcpStream, namespaces: &Namespaces, tls: Option<Arc<Tls>>) -> Result<Infallible, End> {
+    let handshake = async {
+        let stream: Box<dyn Stream> = match tls {
+            Some(tls) => Box::new(tls.accept(stream, "localhost", false).await?.stream),
+            None => Box::new(stream),
+        };
+        let (mut inbox, mut outbox) = frame::split(stream);
+        login::greet(&mut inbox, &mut outbox, namespaces).await.map(|greeting| (inbox, outbox, greeting))
+    };
+    let (inbox, mut outbox, Greeting { open, namespace, grants }) =
+        timeout(AMQP_HANDSHAKE, handshake).await.or(Err(End::Refused("its handshake took too long")))??;
+    let counted = match &namespace {
+        Some(namespace) => {
+            namespace.count_connection().ok_or(Failure::new(RESOURCE_LIMIT, "ConnectionsQuotaExceeded."))
+        }
+        None => Err(Failure::new(NOT_FOUND, "No namespace has this host name.")),
+    };
+    let namespace = namespace.unwrap_or_else(|| namespaces.default.clone());
+    outbox.limit_frames(open.max_frame_size.0);
+    outbox.push(0, &own_open(&namespace));
+
+    let cx = Context { namespace: namespace.clone(), outbox, grants, wake: Arc::default(), has_stored: false };
+    let mut connection = Connection { inbox, sessions: BTreeMap::new(), cx };
+    let removed = || Err(Failure::new(FORCED, "The namespace is being removed.").into());
+    let Err(end) = match counted {
+        Ok(_counted) => namespace.clients.run(connection.run(open.idle_time_out)).await.unwrap_or_else(removed),
+        Err(refusal) => Err(refusal.into()),
+    };
+    connection.close(&end).await;
+    Err(end)
+}
+
+fn own_open(namespace: &Namespace) -> Open {
+    Open {
+        container_id: namespace.cluster_id.clone(),
+        hostname: None,
+        max_frame_size: (AMQP_FRAME_BYTES as u32).into(),
+        channel_max: (AMQP_LINKS as u16 - 1).into(),
+        idle_time_out: Some(IDLE_TIME_OUT.as_millis() as u32),
+        outgoing_locales: None,
+        incoming_locales: None,
+        offered_capabilities: None,
+        desired_capabilities: None,
+        properties: None,
+    }
+}
+
+struct Connection {
+    inbox: Inbox,
+    /// By channel. Each session and link has the same number here as at the client.
+    sessions: BTreeMap<u16, Session>,
+    cx: Context,
+}
+
+impl Connection {
+    async fn run(&mut self, peers_time_out_ms: Option<u32>) -> Result<Infallible, End> {
+        let peers_time_out = peers_time_out_ms.filter(|&ms| ms > 0).map(|ms| Duration::from_millis(ms.into()));
+        let period = peers_time_out.map_or(IDLE_TIME_OUT, |limit| (limit / 3).clamp(MIN_HEARTBEAT, IDLE_TIME_OUT));
+        // In real time: when a test moves the namespace's clock, its clients have not been silent.
+        let mut heard_at = Instant::now();
+        let mut heartbeat = interval_at(heard_at + period, period);
+        heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            while let Some(frame) = self.inbox.next_frame()? {
+                self.handle(frame)?;
+            }
+            self.await_disk().await?;
+            let hold = self.deliver().await;
+            let Context { namespace, outbox, wake, .. } = &mut self.cx;
+            let has_room = outbox.has_room();
+            tokio::select! {
+                sent = outbox.send(), if !outbox.is_empty() => sent?,
+                received = self.inbox.receive(), if has_room => heard_at = received.map(|()| Instant::now())?,
+                () = wake.notified(), if has_room => {}
+                () = async { namespace.wait_out(hold.expect("the branch is off without one")).await }, if hold.is_some() => {}
+                now = heartbeat.tick() => {
+                    if now > heard_at + 2 * IDLE_TIME_OUT {
+                        return Err(Failure::new(FORCED, "The connection was inactive for too long.").into());
+                    }
+                    outbox.push_heartbeat();
+                }
+            }
+        }
+    }
+
+    fn handle(&mut self, Frame { channel, performative, payload }: Frame<Performative>) -> Result<(), End> {
+        let (Self { sessions, cx, .. }, out_of_place) = (self, |text| End::from(Failure::new(NOT_ALLOWED, text)));
+        let over_limit = |text: String| Err(Failure::new(RESOURCE_LIMIT, text).into());
+        let total = |measure: fn(&Session) -> usize| sessions.values().map(measure).sum::<usize>();
+        match &performative {
+            Performative::Close(_) => return Err(End::Closed),
+            Performative::Begin(begin) if usize::from(channel) < AMQP_LINKS && !sessions.contains_key(&channel) => {
+                sessions.insert(channel, Session::begin(channel, begin, cx));
+                return Ok(());
+            }
+            // The Python SDK detaches some links after it has ended their session.
+            Performative::Detach(_) if !sessions.contains_key(&channel) => return Ok(()),
+            Performative::Attach(_) if total(Session::link_count) >= AMQP_LINKS => {
+                return over_limit(format!("A connection has at most {AMQP_LINKS} links."));
+            }
+            Performative::Transfer(transfer) if transfer.more && total(Session::partial_bytes) > AMQP_PARTIAL_BYTES => {
+                return over_limit(format!("Unfinished messages may take at most {AMQP_PARTIAL_BYTES} bytes."));
+            }
+            _ => {}
+        }
+        let session = sessions.get_mut(&channel).ok_or_else(|| out_of_place("The channel has no session."))?;
+        match performative {
+            Performative::Attach(attach) => session.attach(attach, cx)?,
+            Performative::Flow(flow) => session.flow(&flow, cx),
+            Performative::Disposition(disposition) => session.dispose(disposition, cx),
+            Performative::Detach(detach) => session.detach(&detach, cx),
+            Performative::Transfer(transfer) => {
+                if let Some(reply) = session.transfer(&transfer, payload, cx)? {
+                    nodes::route(reply, channel, sessions)?;
+                }
+            }
+            Performative::End(_) => {
+                sessions.remove(&channel);
+                cx.outbox.push(channel, &performatives::End { error: None });
+            }
+            _ => return Err(out_of_place("The connection or session is open already.")),
+        }
+        Ok(())
+    }
+
+    async fn await_disk(&mut self) -> io::Result<()> {
+        if self.cx.has_stored
+            && let Some(durable) = self.cx.namespace.durability()
+        {
+            durable.await?;
+        }
+        self.cx.has_stored = false;
+        Ok(())
+    }
+
+    /// Gives every link one turn, and returns the hold that ends first.
+    async fn deliver(&mut self) -> Option<Hold> {
+        let mut holds = Vec::new();
+        if self.cx.outbox.has_room() {
+            for session in self.sessions.values_mut() {
+                session.deliver(&mut holds, &mut self.cx).await;
+            }
+        }
+        holds.into_iter().min_by_key(|(end, _)| *end).map(|(_, hold)| hold)
+    }
+
+    /// What came before the end has taken effect, so its answers go out too.
+    async fn close(mut self, end: &End) {
+        self.sessions.clear();
+        let error = match end {
+            End::Failed(failure) => Some(failure.clone().into()),
+            End::Closed => None,
+            End::Io(_) | End::Refused(_) => return,
+        };
+        self.cx.outbox.push(0, &Close { error });
+        if self.await_disk().await.is_ok() {
+            let _ = timeout(FAREWELL, self.cx.outbox.send()).await;
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! Frames on a socket. Every call can be dropped unfinished without losing a byte.
+//!
+//! ```text
+//! size: u32 | header's length in words: u8 | type: u8 | channel: u16 | performative | payload
+//! ```
+
+use std::io;
+
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadHalf, WriteHalf};
+
+use super::failure::{DECODE_ERROR, FRAMING_ERROR, Failure};
+use crate::event::value::{Put, Value, put_descriptor, put_list};
+use crate::limits::{AMQP_FRAME_BYTES, READ_AHEAD_BYTES, UNSENT_BYTES};
+
+pub const HEADER_BYTES: usize = 8;
+/// No peer may ask for smaller frames than this.
+const MIN_FRAME_BYTES: usize = 512;
+/// More than the header and the performative of any transfer that is sent here.
+const TRANSFER_OVERHEAD: usize = 64;
+const FIRST_READ_BYTES: usize = 2 << 10;
+
+const OPEN: u8 = 0x10;
+const TRANSFER: u8 = 0x14;
+/// How many fields each performative has, from `open` on. Trailing nulls may be left out, but the
+/// Python SDK fails without them.
+const FIELDS: [usize; 9] = [10, 8, 14, 11, 11, 6, 3, 1, 1];
+const FIRST_SASL: u8 = 0x40;
+
+pub trait Stream: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Stream for T {}
+
+pub fn split(stream: Box<dyn Stream>) -> (Inbox, Outbox) {
+    let (reader, writer) = tokio::io::split(stream);
+    let outbox = Outbox { writer, bytes: Vec::new(), sent: 0, max_frame_bytes: MIN_FRAME_BYTES };
+    (Inbox { reader, buffer: BytesMut::new(), read_size: FIRST_READ_BYTES }, outbox)
+}
+
+pub struct Frame<P> {
+    pub channel: u16,
+    pub performative: P,
+    pub payload: Bytes,
+}
+
+pub struct Inbox {
+    reader: ReadHalf<Box<dyn Stream>>,
+    buffer: BytesMut,
+    read_size: usize,
+}
+
+impl Inbox {
+    /// Reads once. The end of the stream is an error too.
+    pub async fn receive(&mut self) -> io::Result<()> {
+        self.buffer.reserve(self.read_size);
+        match self.reader.read_buf(&mut self.buffer).await? {
+            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+            received if received >= self.read_size => self.read_size = READ_AHEAD_BYTES.min(self.read_size * 4),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// The bytes with which a client starts each layer of the protocol.
+    pub async fn protocol_header(&mut self) -> io::Result<[u8; HEADER_BYTES]> {
+        while self.buffer.len() < HEADER_BYTES {
+            self.receive().await?;
+        }
+        Ok(self.buffer.get_u64().to_be_bytes())
+    }
+
+    /// The next frame that is all here and more than a heartbeat.
+    pub fn next_frame<P: DeserializeOwned>(&mut self) -> Result<Option<Frame<P>>, Failure> {
+        while let Some(mut header) = self.buffer.get(..HEADER_BYTES) {
+            let (size, body_start) = (header.get_u32() as usize, usize::from(header.get_u8()) * 4);
+            if !(HEADER_BYTES..=size).contains(&body_start) || size > AMQP_FRAME_BYTES {
+                let text = format!("A frame has {HEADER_BYTES} to {AMQP_FRAME_BYTES} bytes, and its header no more.");
+                return Err(Failure::new(FRAMING_ERROR, text));
+            }
+            if self.buffer.len() < size {
+                break;
+            }
+            let (_type, channel) = (header.get_u8(), header.get_u16());
+            let frame = self.buffer.split_to(size).freeze();
+            if size > body_start {
+                // The library recurses without a limit, so it sees only what has been checked.
+                let encoded = Value::take(&mut &frame[body_start..])?.encoded();
+                let performative =
+                    serde_amqp::from_slice(encoded).map_err(|error| Failure::new(DECODE_ERROR, error))?;
+                return Ok(Some(Frame { channel, performative, payload: frame.slice(body_start + encoded.len()..) }));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// A delivery's numbers, for its first frame.
+#[derive(Clone, Copy)]
+pub struct Delivery {
+    pub handle: u32,
+    pub id: u32,
+    pub is_settled: bool,
+}
+
+pub struct Outbox {
+    writer: WriteHalf<Box<dyn Stream>>,
+    bytes: Vec<u8>,
+    sent: usize,
+    max_frame_bytes: usize,
+}
+
+impl Outbox {
+    pub fn limit_frames(&mut self, peers_limit: u32) {
+        self.max_frame_bytes = (peers_limit as usize).clamp(MIN_FRAME_BYTES, AMQP_FRAME_BYTES);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.bytes.is_empty()
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.bytes.len() < UNSENT_BYTES
+    }
+
+    pub fn push_protocol_header(&mut self, header: &[u8; HEADER_BYTES]) {
+        self.bytes.put_slice(header);
+    }
+
+    pub fn push_heartbeat(&mut self) {
+        self.push_frame(0, false, |_| {});
+    }
+
+    pub fn push(&mut self, channel: u16, performative: &impl Serialize) {
+        let encoded = serde_amqp::to_vec(performative).expect("performatives can be encoded");
+        let (code, fields) = Value::whole(&encoded)
+            .and_then(Value::described)
+            .and_then(|(descriptor, fields)| Some((descriptor.ulong()? as u8, fields)))
+            .expect("a performative is a described list");
+        let count = FIELDS.get(usize::from(code - OPEN)).copied().unwrap_or_default();
+        self.push_frame(channel, code >= FIRST_SASL, |out| {
+            put_descriptor(out, code);
+            put_list(out, itertools::Itertools::pad_using(fields.items().map(Put::Encoded), count, |_| Put::Null));
+        });
+    }
+
+    /// Takes as much of `message` as one frame holds. This is written by hand because there is one for each event.
+    pub fn push_transfer(&mut self, channel: u16, Delivery { handle, id, is_settled }: Delivery, message: &mut &[u8]) {
+        let part;
+        (part, *message) = message.split_at(message.len().min(self.max_frame_bytes - TRANSFER_OVERHEAD));
+        self.push_frame(channel, false, |out| {
+            let (tag, format, more) = (id.to_be_bytes(), Put::Uint(0), Put::Bool(!message.is_empty()));
+            let fields = [Put::Uint(handle), Put::Uint(id), Put::Binary(&tag), format, Put::Bool(is_settled), more];
+            put_descriptor(out, TRANSFER);
+            put_list(out, fields.into_iter().chain([Put::Null; 5]));
+            out.put_slice(part);
+        });
+    }
+
+    fn push_frame(&mut self, channel: u16, is_sasl: bool, body: impl FnOnce(&mut Vec<u8>)) {
+        let start = self.bytes.len();
+        self.bytes.put_slice(&[0, 0, 0, 0, (HEADER_BYTES / 4) as u8, is_sasl.into()]);
+        self.bytes.put_u16(channel);
+        body(&mut self.bytes);
+        let size = (self.bytes.len() - start) as u32;
+        (&mut self.bytes[start..]).put_u32(size);
+    }
+
+    /// Sends all that is queued.
+    pub async fn send(&mut self) -> io::Result<()> {
+        while self.sent < self.bytes.len() {
+            match self.writer.write(&self.bytes[self.sent..]).await? {
+                0 => return Err(io::ErrorKind::WriteZero.into()),
+                written => self.sent += written,
+            }
+        }
+        self.writer.flush().await?;
+        self.sent = 0;
+        self.bytes.clear();
+        self.bytes.shrink_to(UNSENT_BYTES);
+        Ok(())
+    }
+}

@@ -1,0 +1,228 @@
+//! Receiving as Event Hubs does it: one partition, event by event, committed events only.
+
+use std::borrow::Cow;
+use std::collections::VecDeque;
+use std::io;
+use std::sync::{Arc, OnceLock};
+
+use bytes::{Buf, Bytes};
+use tokio::sync::Notify;
+
+use super::partition::{Partition, Watch};
+use super::throttle::Receive;
+use super::{Hold, HubError, Namespace, Topic};
+use crate::capacity::{Direction, Load};
+use crate::event::{Address, Position, offset_of, sequence_from};
+use crate::limits::{CLOCK_STEP, RECEIVER_READ_BYTES, RECEIVER_READ_EVENTS};
+use crate::log::{Arrival, Log, ReadLimit};
+use crate::ownership::Claim;
+use crate::record::{Batch, BatchError, Codec, Header, Record, Records};
+
+/// A receiver as its rivals know it.
+pub(super) struct Seat {
+    ended: OnceLock<HubError>,
+    wake: Arc<Notify>,
+}
+
+impl Seat {
+    pub fn end(&self, why: HubError) {
+        self.ended.get_or_init(|| why);
+        self.wake.notify_one();
+    }
+}
+
+/// Holds its place in the consumer group until it is dropped.
+pub struct Receiver {
+    hub: Arc<Topic>,
+    group: String,
+    partition: i32,
+    seat: Arc<Seat>,
+    _watch: Watch<Arc<Partition>>,
+    _counted: Option<Receive>,
+    /// No event that comes before this sequence number, or arrived before this time, is wanted.
+    from: Arrival,
+    /// Where the next read of the log starts.
+    next_offset: i64,
+    /// Read from the log, and not yet given out. Only the first is ever decompressed.
+    unread: VecDeque<Unread>,
+}
+
+/// What is left of a batch; its header counts and describes just that.
+struct Unread {
+    header: Header,
+    body: Bytes,
+    arrival_ms: i64,
+}
+
+impl Namespace {
+    /// `wake` is notified whenever [`Receiver::read`] or [`Receiver::check`] may have something new to say.
+    pub fn receive(
+        &self,
+        address: &Address,
+        position: Position,
+        claim: Claim,
+        wake: &Arc<Notify>,
+    ) -> Result<Receiver, HubError> {
+        let hub = self.hub(&address.hub)?;
+        let (Some(group), Some(partition)) = (&address.group, &address.partition) else {
+            return Err(HubError::Invalid("Events are received from HUB/ConsumerGroups/GROUP/Partitions/N.".into()));
+        };
+        let (group, partition) = (hub.consumer_group(group)?.to_owned(), hub.partition_named(partition)?);
+        // Before joining, so that a bad position disconnects nobody.
+        let from = self.read_hub(&hub, partition, |log| locate(log, position))??;
+        let _counted = self.count_receive(&hub).map_err(|refusal| self.server_busy(&hub, refusal))?;
+
+        let seat = Arc::new(Seat { ended: OnceLock::new(), wake: wake.clone() });
+        let mut groups = hub.hub.groups.lock();
+        let state = groups.entry(group.clone()).or_default();
+        for (evicted, why) in state.partitions.entry(partition).or_default().join(seat.clone(), claim)? {
+            evicted.end(why.into());
+            state.steals += 1;
+        }
+        drop(groups);
+        let _watch = Watch::new(hub.partitions[partition as usize].clone(), wake);
+        Ok(Receiver {
+            group,
+            partition,
+            seat,
+            _watch,
+            _counted,
+            from,
+            next_offset: from.offset,
+            unread: VecDeque::new(),
+            hub,
+        })
+    }
+
+    pub(super) fn read_hub<T>(
+        &self,
+        hub: &Topic,
+        partition: i32,
+        read: impl FnOnce(&Log) -> io::Result<T>,
+    ) -> Result<T, HubError> {
+        let read = hub.inspect(partition, read).ok_or_else(|| HubError::NotFound(hub.name().to_owned()))?;
+        read.map_err(|cause| self.hub_unreadable(&cause))
+    }
+
+    fn hub_unreadable(&self, cause: &io::Error) -> HubError {
+        self.storage.failed("reading", cause);
+        HubError::Storage
+    }
+}
+
+fn locate(log: &Log, position: Position) -> io::Result<Result<Arrival, HubError>> {
+    let last = log.end_offset() - 1;
+    let offset = match position {
+        Position::Time(unix_ms) => return Ok(Ok(Arrival { offset: log.find_arrival(unix_ms)?, unix_ms })),
+        Position::Sequence { sequence, .. } if sequence > last => {
+            return Ok(Err(HubError::PastEnd { what: "sequence number", given: sequence, last }));
+        }
+        Position::Offset { offset, .. } if offset > offset_of(last) => {
+            return Ok(Err(HubError::PastEnd { what: "offset", given: offset, last: offset_of(last) }));
+        }
+        Position::Start => 0,
+        Position::End => log.stable_offset(),
+        Position::Sequence { sequence, inclusive } => sequence + i64::from(!inclusive),
+        Position::Offset { offset, inclusive } => sequence_from(offset + i64::from(!inclusive)),
+    };
+    Ok(Ok(Arrival { offset, unix_ms: i64::MIN }))
+}
+
+impl Receiver {
+    /// Fails once the receiver has lost its place.
+    pub fn check(&self) -> Result<(), HubError> {
+        self.seat.ended.get().cloned().map_or(Ok(()), Err)
+    }
+
+    pub fn last_event(&self, namespace: &Namespace) -> Result<Option<Arrival>, HubError> {
+        namespace.read_hub(&self.hub, self.partition, Log::last_arrival)
+    }
+
+    /// Reads on in the log unless events are waiting, and tells whether any may be now.
+    pub async fn fill(&mut self, namespace: &Arc<Namespace>) -> Result<bool, HubError> {
+        if !self.unread.is_empty() {
+            return Ok(true);
+        }
+        let found = namespace.read_hub(&self.hub, self.partition, |log| {
+            // Retention may have overtaken the receiver.
+            self.from.offset = self.from.offset.max(log.start_offset());
+            let (offset, until) = (self.next_offset.max(self.from.offset), log.stable_offset());
+            let limit = ReadLimit { until, bytes: RECEIVER_READ_BYTES, load: Load::UNLIMITED, at_least_one: true };
+            let Some(slice) = log.read(offset, limit)? else { return Ok(None) };
+            let aborted = log.producers().aborted(offset, slice.next_offset);
+            Ok(Some((log.arrivals(offset, slice.next_offset)?, aborted, slice)))
+        })?;
+        let Some((arrivals, aborted, slice)) = found else { return Ok(false) };
+        let bytes = match slice.range.to_vec_if_cached() {
+            Some(bytes) => Ok(bytes),
+            None => namespace.blocking(move |_| slice.range.to_vec()).await,
+        };
+        let mut bytes = Bytes::from(bytes.map_err(|cause| namespace.hub_unreadable(&cause))?);
+        for arrival in arrivals {
+            let size = Header::parse(&bytes).map_or(0, |header| header.size.min(bytes.len()));
+            let Batch { header, bytes } =
+                Batch::parse(bytes.split_to(size)).map_err(|cause| damaged(namespace, cause))?;
+            let is_hidden = header.is_control || aborted.iter().any(|aborted| aborted.covers(&header));
+            if !is_hidden && arrival.unix_ms >= self.from.unix_ms {
+                self.unread.push_back(Unread {
+                    header,
+                    body: bytes.slice(Header::SIZE..),
+                    arrival_ms: arrival.unix_ms,
+                });
+            }
+        }
+        self.next_offset = slice.next_offset;
+        Ok(true)
+    }
+
+    /// Shows `visit` up to `count` of the waiting events, each with its time of arrival, and charges for
+    /// them. They may be sent once the hold is over.
+    pub fn read(
+        &mut self,
+        namespace: &Namespace,
+        count: u32,
+        mut visit: impl FnMut(&Record<'_>, i64),
+    ) -> Result<Option<Hold>, HubError> {
+        let ((allowance, partition_bytes), mut load) = (namespace.read_allowance(), Load::default());
+        let events = allowance.events.clamp(1, count.max(1).into()).min(RECEIVER_READ_EVENTS);
+        let bytes = allowance.bytes.min(partition_bytes).clamp(1, RECEIVER_READ_BYTES);
+        let has_room = |load: Load| load.events < events && load.bytes < bytes;
+        while let Some(Unread { header, body, arrival_ms }) = self.unread.front_mut().filter(|_| has_room(load)) {
+            if let Cow::Owned(plain) = header.codec.decompress(body).map_err(|cause| damaged(namespace, cause))? {
+                (*body, header.codec) = (plain.into(), Codec::None);
+            }
+            let mut records = Records::new(header, body);
+            while let Some(record) = has_room(load).then(|| records.next()).flatten() {
+                let record = record.map_err(|cause| damaged(namespace, cause))?;
+                if record.offset >= self.from.offset {
+                    visit(&record, *arrival_ms);
+                    load += Load { events: 1, bytes: record.payload_bytes() };
+                }
+            }
+            let (count_left, bytes_left) = records.left();
+            body.advance(body.len() - bytes_left);
+            header.count = count_left;
+            if count_left == 0 {
+                self.unread.pop_front();
+            }
+        }
+        self.hub.traffic.outgoing.add(load);
+        let share = [((self.hub.id, self.partition), load)];
+        // A receiver waits however long it takes, so it is never refused.
+        Ok(namespace.admit_traffic(Direction::Egress, share.into_iter(), CLOCK_STEP).unwrap_or_else(Some))
+    }
+}
+
+fn damaged(namespace: &Namespace, cause: BatchError) -> HubError {
+    namespace.hub_unreadable(&io::Error::other(cause))
+}
+
+impl Drop for Receiver {
+    fn drop(&mut self) {
+        let mut groups = self.hub.hub.groups.lock();
+        if let Some(receivers) = groups.get_mut(&self.group).and_then(|group| group.partitions.get_mut(&self.partition))
+        {
+            receivers.leave(|seat| Arc::ptr_eq(seat, &self.seat));
+        }
+    }
+}
