@@ -9,7 +9,7 @@ RUN [ -e /bin/bash-static ] || { apt-get update \
 WORKDIR /image
 COPY deploy/image .
 COPY LICENSE usr/share/doc/penstock/
-RUN mkdir -p bin data etc/ssl/certs opt/kafka tmp usr/bin usr/sbin \
+RUN mkdir -p Eventhubs_Emulator/ConfigFiles bin data etc/ssl/certs opt/kafka tmp usr/bin usr/sbin \
     && cp /bin/bash-static bin/bash \
     && cp /bin/busybox bin/ \
     && for tool in $(busybox --list); do [ -e "bin/$tool" ] || ln -s busybox "bin/$tool"; done \
@@ -36,11 +36,12 @@ COPY --from=files /image /
 COPY --from=build /penstock /usr/local/bin/
 ENV PATH=/usr/local/bin:/usr/bin:/bin \
     PENSTOCK_BIND=0.0.0.0 \
+    PENSTOCK_AMQP=0.0.0.0:5672 \
     PENSTOCK_KAFKA_VARIABLES=true
 USER 65532:65532
 WORKDIR /data
 VOLUME /data
-EXPOSE 9092 5300
+EXPOSE 9092 5300 5672
 # Often, because Compose, GitHub Actions and Node's Testcontainers wait for the first check.
 HEALTHCHECK --interval=2s --timeout=5s --start-period=60s CMD ["healthcheck"]
 ENTRYPOINT ["entrypoint"]

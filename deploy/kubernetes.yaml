@@ -43,6 +43,8 @@ spec:
               containerPort: 9092
             - name: http
               containerPort: 5300
+            - name: amqp
+              containerPort: 5672
           startupProbe:
             httpGet: { path: /health, port: http }
             periodSeconds: 1
@@ -80,3 +82,4 @@ spec:
   ports:
     - { name: kafka, port: 9092, targetPort: kafka }
     - { name: http, port: 5300, targetPort: http }
+    - { name: amqp, port: 5672, targetPort: amqp }

@@ -226,6 +226,21 @@ def groups() -> Dashboard:
     return page("groups", "consumer groups", [NAMESPACES, GROUPS, TOPICS], rows)
 
 
+def event_hubs() -> list[Panel]:
+    def panel(title: str, description: str, unit: str, query: str) -> Panel:
+        none = 'on () label_replace(vector(0), "topic", "none", "", "")'
+        return graph(title, description, unit, {"{{topic}} {{consumergroup}}": f"{query} or {none}"}, 6)
+
+    steals = f"round(increase({now('penstock_amqp_steals_total', TOPIC)}[1m]))"
+    busy = rate("penstock_server_busy_total", TOPIC, "topic")
+    return [
+        panel("AMQP receivers", "With or without an epoch.", "none", now("penstock_amqp_receivers", TOPIC)),
+        panel("Owned partitions", "Held by a receiver with an epoch.", "none", now("penstock_amqp_owners", TOPIC)),
+        panel("Steals", "Receivers that one with an epoch disconnected in the minute before.", "none", steals),
+        panel("Server busy", "AMQP and HTTP sends refused with error 50002 or 50009.", "reqps", busy),
+    ]
+
+
 def topics() -> Dashboard:
     def by_topic(title: str, description: str, unit: str, metric: str) -> Panel:
         return graph(title, description, unit, {"{{topic}}": rate(metric, TOPIC, "topic")}, 6)
@@ -260,7 +275,12 @@ def topics() -> Dashboard:
         latency("Fetch latency", "Includes waiting for records, and the time held by a limit.", "Fetch"),
         graph("Requests", "By kind.", "reqps", {"{{api}}": f"{rate('penstock_requests_total', by='api')} > 0"}, 8),
     ]
-    rows = {"Rates": rates, "Partitions": partitions, "Requests of the whole namespace": requests}
+    rows = {
+        "Rates": rates,
+        "Partitions": partitions,
+        "Event Hubs endpoints": event_hubs(),
+        "Requests of the whole namespace": requests,
+    }
     return page("topics", "topics", [NAMESPACES, TOPICS], rows)
 
 

@@ -6,6 +6,7 @@ import tarfile
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 from harness import run
@@ -28,12 +29,14 @@ class Docker:
         self.cleanup.callback(run, "docker", kind, "rm", name)
         return name
 
-    def start(self, *options: str, command: tuple[str, ...] = ()) -> str:
+    def start(self, *options: str, command: tuple[str, ...] = (), copy: tuple[Path, str] | None = None) -> str:
         """Starts the image as the host `broker`."""
         place = ["--network", self.network, "--network-alias", "broker"]
         container = run("docker", "create", *place, *options, self.image, *command).strip()
         self.cleanup.callback(run, "docker", "rm", "--force", "--volumes", container)
         self.cleanup.callback(lambda: print(run("docker", "logs", container)))
+        if copy:
+            run("docker", "cp", copy[0], f"{container}:{copy[1]}")
         run("docker", "start", container)
         return container
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import pytest
+from azure.eventhub import EventHubProducerClient
 from conftest import Docker
 from harness import eventually, get, run
 from testcontainers.community.kafka import KafkaContainer
@@ -90,6 +91,25 @@ def test_advertise_logs_in_with_the_containers_credentials(docker: Docker, crede
     container = docker.start("--publish", "127.0.0.1::9092", "--env", credentials)
     run("docker", "exec", container, "advertise", mapped(container, 9092))
     assert told(HOST, mapped(container, 9092)) == mapped(container, 9092)
+
+
+def test_it_stands_in_for_the_event_hubs_emulator(docker: Docker, tmp_path: Path) -> None:
+    def partitions(container: str) -> list[str]:
+        logs = ["docker", "logs", container]
+        eventually(
+            "the emulator's line", lambda: b"Successfully Up!" in subprocess.run(logs, capture_output=True).stderr
+        )
+        login = "SharedAccessKeyName=RootManageSharedAccessKey;SharedAccessKey=SAS_KEY_VALUE"
+        text = f"Endpoint=sb://{mapped(container, 5672)};{login};UseDevelopmentEmulator=true;"
+        with EventHubProducerClient.from_connection_string(text, eventhub_name="eh1") as producer:
+            return producer.get_partition_ids()
+
+    options = ("--env=ACCEPT_EULA=Y", "--publish=127.0.0.1::5672")
+    assert partitions(docker.start(*options)) == ["0", "1"]
+    config = tmp_path / "Config.json"
+    config.write_text('{"UserConfig": {"NamespaceConfig": [{"Entities": [{"Name": "eh1", "PartitionCount": 1}]}]}}')
+    copy = (config, "/Eventhubs_Emulator/ConfigFiles/Config.json")
+    assert partitions(docker.start(*options, copy=copy)) == ["0"]
 
 
 def test_a_volume_keeps_records_and_commits_for_the_next_container(docker: Docker, kcat_image: str) -> None:
