@@ -47,7 +47,7 @@ impl<'a> Record<'a> {
         (size_of_blob(self.key) + size_of_blob(self.value) + self.header_bytes) as u64
     }
 
-    #[inline]
+    #[inline(always)]
     fn read(body: &mut &'a [u8], batch: &Header) -> Option<Self> {
         let mut fields = take_blob(body)??;
         let attributes = *fields.split_off_first()?;
@@ -138,7 +138,7 @@ fn size_of_blob(blob: Option<&[u8]>) -> usize {
     blob.map_or(0, <[u8]>::len)
 }
 
-#[inline]
+#[inline(always)]
 fn take_blob<'a>(data: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
     match usize::try_from(take_varint(data)?) {
         Ok(length) => data.split_off(..length).map(Some),
@@ -146,7 +146,7 @@ fn take_blob<'a>(data: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn take_varint(data: &mut &[u8]) -> Option<i64> {
     let (mut zigzag, mut shift) = (0, 0);
     while shift < u64::BITS {
