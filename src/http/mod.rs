@@ -13,6 +13,7 @@ mod published;
 mod scope;
 mod send;
 
+use std::cell::LazyCell;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -23,9 +24,12 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use axum::routing::get;
+use axum::serve::IncomingStream;
 use axum::{Json, Router, middleware};
 use serde_json::json;
+use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
+use tower::Service;
 
 use crate::config::{HostPort, NamespaceName, NamespaceSpec};
 use crate::metrics::Scrape;
@@ -65,7 +69,18 @@ pub enum HostError {
     Failed(#[from] io::Error),
 }
 
-pub fn router(app: App) -> IntoMakeServiceWithConnectInfo<Router, SocketAddr> {
+pub async fn serve(
+    socket: TcpListener,
+    app: App,
+    stopping: impl Future<Output = ()> + Send + 'static,
+) -> io::Result<()> {
+    // Built for the first connection, so that the start does not wait for it.
+    let mut routes = LazyCell::new(|| router(app));
+    let connect = tower::service_fn(move |stream: IncomingStream<'_, TcpListener>| routes.call(stream));
+    axum::serve(socket, connect).with_graceful_shutdown(stopping).await
+}
+
+fn router(app: App) -> IntoMakeServiceWithConnectInfo<Router, SocketAddr> {
     let app = Arc::new(app);
     let control = clock::routes()
         .merge(hubs::routes())

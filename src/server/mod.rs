@@ -83,8 +83,7 @@ impl Server {
             published: host.published.clone(),
             is_local: http_address.ip().is_loopback(),
         };
-        let stopping = tasks.stopped();
-        tasks.spawn(async move { axum::serve(http.socket, http::router(app)).with_graceful_shutdown(stopping).await });
+        tasks.spawn(http::serve(http.socket, app, tasks.stopped()));
         Ok(Self { listeners, http_address, amqp_address, amqps_address, host, tasks })
     }
 
