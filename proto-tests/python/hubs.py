@@ -7,7 +7,8 @@ import json
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -65,7 +66,7 @@ class Service:
         return EventHubProducerClient.from_connection_string(self.connection_string(*login), **options)
 
     def consumer(self, group: str = "$Default", login: tuple[str, ...] = (), **options: Any) -> EventHubConsumerClient:
-        options = {"eventhub_name": HUB, "retry_total": 0, "socket_timeout": 0.05, **options}
+        options = {"eventhub_name": HUB, "retry_total": 0, **options}
         return EventHubConsumerClient.from_connection_string(self.connection_string(*login), group, **options)
 
     def read(self, count: int, **options: Any) -> Heard:
@@ -95,6 +96,18 @@ class Service:
 def serving(data: Path, *flags: str) -> Iterator[Service]:
     with running(data, "--amqp", "127.0.0.1:0", *flags) as addresses:
         yield Service(addresses)
+
+
+@contextmanager
+def listening_together(service: Service, *each: dict[str, Any]) -> Iterator[list[Heard]]:
+    """A consumer of partition 0 for each set of options. Closing one takes a second, so they close at once."""
+    with ThreadPoolExecutor(len(each)) as pool, ExitStack() as all_of_them:
+        heard = []
+        for options in each:
+            one = ExitStack()
+            heard.append(one.enter_context(listening(service.consumer(), partition_id="0", **options)))
+            all_of_them.callback(pool.submit, one.close)
+        yield heard
 
 
 @contextmanager

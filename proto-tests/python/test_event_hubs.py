@@ -8,21 +8,30 @@ import json
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack
-from datetime import UTC, datetime
+from datetime import timedelta
 from pathlib import Path
 from urllib.parse import quote_plus
 
 import pytest
 from azure.eventhub import EventData, EventHubProducerClient, TransportType, aio
 from azure.eventhub._eventprocessor.in_memory_checkpoint_store import InMemoryCheckpointStore
+from azure.eventhub._pyamqp import SendClient
+from azure.eventhub._pyamqp.authentication import SASLPlainAuth
+from azure.eventhub._pyamqp.message import Message
 from azure.eventhub.amqp import AmqpAnnotatedMessage, AmqpMessageHeader
 from azure.eventhub.exceptions import AuthenticationError, EventHubError
 from confluent_kafka import Consumer, Producer, TopicPartition
 
-from hubs import HUB, PATIENCE, Service, listening, serving, until
+from hubs import HUB, PATIENCE, Heard, Service, listening, listening_together, serving, until
 
 BATCH = {"Content-Type": "application/vnd.microsoft.servicebus.json"}
+
+
+@pytest.fixture(autouse=True)
+def _brisk_polling(monkeypatch: pytest.MonkeyPatch) -> None:
+    """The SDK rests for 50 ms after each frame while it opens a link, which would be most of these tests' time."""
+    sleep = time.sleep
+    monkeypatch.setattr(time, "sleep", lambda seconds: sleep(0.001 if seconds == 0.05 else seconds))
 
 
 @pytest.fixture
@@ -59,6 +68,18 @@ def test_management_describes_the_hub_and_its_partitions(service: Service) -> No
     assert heard.last_enqueued["sequence_number"] == filled["last_enqueued_sequence_number"] == 1
 
 
+def test_the_last_event_is_never_a_marker_or_an_aborted_record(service: Service) -> None:
+    kafka = Producer({"bootstrap.servers": service.addresses["kafka"], "transactional.id": "t"})
+    kafka.init_transactions(PATIENCE)
+    for end in [kafka.commit_transaction, kafka.abort_transaction]:
+        kafka.begin_transaction()
+        kafka.produce(HUB, b"x", partition=0)
+        assert kafka.flush(PATIENCE) == 0
+        end(PATIENCE)
+    with service.producer() as producer:
+        assert producer.get_partition_properties("0")["last_enqueued_sequence_number"] == 0
+
+
 def test_keys_stay_together_and_other_sends_take_turns(service: Service) -> None:
     keys = ["alpha", "beta", "gamma", "k1"]
     with service.producer() as producer:
@@ -81,7 +102,7 @@ def test_a_batch_may_be_as_full_as_the_sdk_makes_it(service: Service) -> None:
             batch.add(EventData(b"x" * 1000))
 
     key = "kept-with-every-event"
-    with service.producer() as producer:
+    with service.producer(socket_timeout=5) as producer:
         batch = producer.create_batch(partition_key=key)
         with pytest.raises(ValueError, match="size limit"):
             fill()
@@ -113,20 +134,18 @@ def test_receivers_start_where_they_ask(service: Service) -> None:
     send(service, "cd", partition_id="0")
     events = service.read(4, partition_id="0").events
     assert [event.sequence_number for event in events] == [0, 1, 2, 3]
-    for position, inclusive, expected in [
-        (events[1].offset, False, "cd"),
-        (1, True, "bcd"),
-        (datetime.fromtimestamp(events[1].enqueued_time.timestamp() + 1, UTC), False, "cd"),
-    ]:
-        options = {"starting_position": position, "starting_position_inclusive": inclusive}
-        assert service.read(len(expected), partition_id="0", **options).bodies() == list(expected)
-
+    positions = [
+        {"starting_position": events[1].offset},
+        {"starting_position": 1, "starting_position_inclusive": True},
+        {"starting_position": events[1].enqueued_time + timedelta(seconds=1)},
+        {"starting_position": "@latest"},
+    ]
     until(lambda: service.metric("penstock_amqp_receivers") == 0)
-    with listening(service.consumer(), partition_id="0", starting_position="@latest") as heard:
-        until(lambda: service.metric("penstock_amqp_receivers") == 1)
+    with listening_together(service, *positions) as readers:
+        until(lambda: service.metric("penstock_amqp_receivers") == len(positions))
         send(service, "e", partition_id="0")
-        until(lambda: heard.events)
-    assert heard.bodies() == ["e"]
+        until(lambda: all("e" in reader.bodies() for reader in readers))
+    assert ["".join(reader.bodies()) for reader in readers] == ["cde", "bcde", "cde", "e"]
 
 
 def test_the_async_clients_send_and_receive(service: Service) -> None:
@@ -146,15 +165,14 @@ def test_the_async_clients_send_and_receive(service: Service) -> None:
 
 def test_of_eight_plain_readers_three_are_refused_and_an_owner_disconnects_the_rest(service: Service) -> None:
     send(service, "ab", partition_id="0")
-    with ExitStack() as stack:
-        readers = [stack.enter_context(listening(service.consumer(), partition_id="0")) for _ in range(8)]
+    with listening_together(service, *[{}] * 8) as readers:
         until(lambda: all(len(reader.events) == 2 or reader.errors for reader in readers))
         served, refused = ([reader for reader in readers if bool(reader.events) == got] for got in (True, False))
         assert (len(served), len(refused)) == (5, 3)
         assert all("allowed receivers per partition" in str(reader.errors[0]) for reader in refused)
 
-        owner = stack.enter_context(listening(service.consumer(), partition_id="0", owner_level=1))
-        until(lambda: len(owner.events) == 2 and all(reader.errors for reader in served))
+        with listening(service.consumer(), partition_id="0", owner_level=1) as owner:
+            until(lambda: len(owner.events) == 2 and all(reader.errors for reader in served))
         assert all("New receiver 'nil' with higher epoch of '1'" in str(reader.errors[0]) for reader in served)
 
 
@@ -168,14 +186,18 @@ def test_processors_share_the_partitions_and_take_over_from_checkpoints(service:
         rows = store.list_ownership(service.addresses["amqp"], HUB, "$Default")
         return {row["owner_id"] for row in rows}
 
+    def heard_by(*consumers: Heard) -> set[tuple[str, str]]:
+        return {(partition, event.offset) for heard in consumers for partition, event in heard.each()}
+
     store = InMemoryCheckpointStore()
     options = {"checkpoint_store": store, "load_balancing_interval": 0.2, "partition_ownership_expiration_interval": 3}
     with listening(service.consumer(**options)) as staying:
         with listening(service.consumer(**options)) as leaving:
-            # A partition may change hands a few times before the two agree.
-            until(lambda: (send_to_each("before"), staying.events and leaving.events and len(owners()) == 2)[1])
-            sent = service.metric("penstock_incoming_events_total")
-            until(lambda: len({(p, e.offset) for h in (staying, leaving) for p, e in h.each()}) == sent)
+            until(lambda: len(owners()) == 2)
+            # The store shows a new owner a moment before that one's receiver takes the partition.
+            while not (staying.events and leaving.events):
+                send_to_each("before")
+                until(lambda: len(heard_by(staying, leaving)) == service.metric("penstock_incoming_events_total"))
         send_to_each("after")
         until(
             lambda: {partition for partition, event in staying.each() if event.body_as_str() == "after"} == set("012")
@@ -336,6 +358,29 @@ def test_with_keys_a_token_must_be_right_in_time_and_enough(tmp_path: Path) -> N
         assert (refused.events, heard.bodies()) == ([], ["x", "x", "y"])
 
 
+def test_a_link_ends_when_its_token_expires(tmp_path: Path) -> None:
+    administrator = {"Authorization": "Basic " + base64.b64encode(b"root:key").decode()}
+    with serving(tmp_path, "--key", "root:key") as service, service.producer(login=("root", "key")) as producer:
+        producer.send_event(EventData("in time"))
+        assert service.http("POST", "/api/v1/clock/advance", {"ms": 86_400_000}, administrator)[0] == 200
+        with pytest.raises(EventHubError):
+            producer.send_event(EventData("too late"))
+        assert service.metric("penstock_incoming_events_total") == 1
+
+
+def test_a_plain_amqp_client_logs_in_with_a_key(tmp_path: Path) -> None:
+    def send_with(key: str) -> None:
+        login = SASLPlainAuth("root", key)
+        with SendClient(service.addresses["amqp"], HUB, auth=login, use_tls=False) as client:
+            client.send_message(Message(data=[b"x"]))
+
+    with serving(tmp_path, "--key", "root:key") as service:
+        with pytest.raises(Exception, match="SASL negotiation failed"):
+            send_with("guess")
+        send_with("key")
+        until(lambda: service.metric("penstock_incoming_events_total") == 1)
+
+
 def test_the_sdk_connects_over_tls(tmp_path: Path) -> None:
     with serving(tmp_path / "data", "--amqps", "127.0.0.1:0") as service:
         authority = tmp_path / "ca.pem"
@@ -354,7 +399,7 @@ def test_the_emulators_file_makes_hubs_and_groups(tmp_path: Path) -> None:
     entities = [{"Name": "eh1", "PartitionCount": "2", "ConsumerGroups": [{"Name": "cg1"}]}]
     namespaces = [{"Type": "EventHub", "Name": "emulatorNs1", "Entities": entities}]
     config = tmp_path / "Config.json"
-    config.write_text(json.dumps({"UserConfig": {"NamespaceConfig": namespaces, "LoggingConfig": {}}}), "utf-8-sig")
+    config.write_text(json.dumps({"UserConfig": {"NamespaceConfig": namespaces, "LoggingConfig": {}}}), "utf-16")
     with serving(tmp_path / "data", "--config", str(config)) as service:
         with service.producer("eh1") as producer:
             assert producer.get_partition_ids() == ["0", "1"]

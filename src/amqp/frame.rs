@@ -28,6 +28,7 @@ const TRANSFER: u8 = 0x14;
 /// Python SDK fails without them.
 const FIELDS: [usize; 9] = [10, 8, 14, 11, 11, 6, 3, 1, 1];
 const FIRST_SASL: u8 = 0x40;
+const SASL_FIELDS: [usize; 5] = [1, 3, 1, 1, 2];
 
 pub trait Stream: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Stream for T {}
@@ -137,8 +138,10 @@ impl Outbox {
             .and_then(Value::described)
             .and_then(|(descriptor, fields)| Some((descriptor.ulong()? as u8, fields)))
             .expect("a performative is a described list");
-        let count = FIELDS.get(usize::from(code - OPEN)).copied().unwrap_or_default();
-        self.push_frame(channel, code >= FIRST_SASL, |out| {
+        let is_sasl = code >= FIRST_SASL;
+        let count =
+            if is_sasl { SASL_FIELDS[usize::from(code - FIRST_SASL)] } else { FIELDS[usize::from(code - OPEN)] };
+        self.push_frame(channel, is_sasl, |out| {
             put_descriptor(out, code);
             put_list(out, itertools::Itertools::pad_using(fields.items().map(Put::Encoded), count, |_| Put::Null));
         });

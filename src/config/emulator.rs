@@ -1,10 +1,11 @@
 //! The `Config.json` of Microsoft's Event Hubs emulator, read as that .NET program reads it: keys in any
 //! case, numbers as strings, comments, and whatever else is in the file ignored.
 
+use std::path::Path;
+
 use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::Value;
-use serde_with::{DisplayFromStr, PickFirst, serde_as};
 
 use super::{ConsumerGroupSpec, HostPort, Settings, TopicSpec};
 
@@ -25,12 +26,10 @@ struct NamespaceConfig {
     entities: Vec<Entity>,
 }
 
-#[serde_as]
 #[derive(Deserialize)]
 struct Entity {
     name: String,
-    #[serde_as(as = "PickFirst<(_, DisplayFromStr)>")]
-    partitioncount: i32,
+    partitioncount: Value,
     consumergroups: Option<Vec<Group>>,
 }
 
@@ -39,9 +38,9 @@ struct Group {
     name: String,
 }
 
-/// A TOML file never starts with a brace or with JSON's comments.
-pub fn is_json(text: &str) -> bool {
-    text.trim_start().starts_with(['{', '/'])
+/// A TOML file never starts with a brace.
+pub fn is_json(path: &Path, text: &str) -> bool {
+    path.extension().is_some_and(|it| it.eq_ignore_ascii_case("json")) || text.trim_start().starts_with('{')
 }
 
 /// Adds the file's hubs and groups to `settings`, and serves what the emulator does: AMQP, and Kafka with a login.
@@ -57,7 +56,9 @@ pub fn apply(mut settings: Settings, json: &str) -> Result<Settings, String> {
     }
     for Entity { name: hub, partitioncount, consumergroups } in entities {
         let in_entity = |error| format!("entity {hub:?}: {error}");
-        let topic: TopicSpec = format!("{hub}:{partitioncount}").parse().map_err(in_entity)?;
+        let count = partitioncount.as_f64().or_else(|| partitioncount.as_str()?.trim().parse().ok());
+        let count = count.ok_or_else(|| in_entity(format!("PartitionCount must be a number, not {partitioncount}")))?;
+        let topic: TopicSpec = format!("{hub}:{count}").parse().map_err(in_entity)?;
         settings.namespace.topic.get_or_insert_default().push(topic);
         for Group { name } in consumergroups.into_iter().flatten() {
             let group: ConsumerGroupSpec = format!("{hub}/{name}").parse().map_err(in_entity)?;
@@ -103,6 +104,7 @@ mod tests {
     fn an_error_says_where_it_is() {
         let error = |entities| read(entities).unwrap_err();
         assert!(error(r#"{"Name": "a"}"#).contains("entities[0]: missing field `partitioncount`"));
+        assert!(error(r#"{"Name": "a", "PartitionCount": "n/a"}"#).contains("PartitionCount must be a number"));
         assert!(error(r#"{"Name": "a", "PartitionCount": 0}"#).starts_with("entity \"a\": the number of partitions"));
         assert!(error(r#"{"Name": "a", "PartitionCount": 1}, {"Name": "A", "PartitionCount": 2}"#).starts_with("two"));
     }

@@ -48,8 +48,8 @@ impl NamespaceSpec {
 impl Settings {
     /// These settings, with the file's in place of those that are unset.
     pub fn over_file(self, path: &Path) -> Result<Self, FileError> {
-        let read = || match fs::read_to_string(path)?.trim_start_matches('\u{feff}') {
-            json if emulator::is_json(json) => emulator::apply(self, json).map_err(Cause::Emulator),
+        let read = || match &io::read_to_string(crate::text::open(path)?)? {
+            json if emulator::is_json(path, json) => emulator::apply(self, json).map_err(Cause::Emulator),
             toml => self.over_text(toml),
         };
         FileError::at(path, read)
