@@ -133,8 +133,8 @@ impl Replay {
             flow.hold = flow.hold.filter(|_| wait > unnoticed);
             flow.serve(SECOND.div_duration_f64(wait).min(1.0));
             throttled_by = throttled_by.or(flow.hold.map(|hold| hold.limit));
-            backlog.events += flow.waiting[0] as u64;
-            backlog.bytes += flow.waiting[1] as u64;
+            backlog.events = backlog.events.saturating_add(flow.waiting[0] as u64);
+            backlog.bytes = backlog.bytes.saturating_add(flow.waiting[1] as u64);
             backlog.wait_seconds = backlog.wait_seconds.max(wait.saturating_sub(SECOND / 2).as_secs());
             self.gauges.throttled_requests += u64::from(wait > self.gauges.plan.span(Limit::MinTimeout));
         }

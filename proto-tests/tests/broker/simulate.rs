@@ -101,6 +101,13 @@ fn an_overload_is_throttled_until_its_backlog_is_gone() {
 }
 
 #[test]
+fn a_load_beyond_all_reason_is_simply_throttled() {
+    let tool = Tool::default().file("load.csv", "time,ingress_events_per_s,egress_events_per_s\n0,1e15,1e15\n60,0,0");
+    let report = tool.json("simulate --load load.csv --tier standard --event-size 1e15 --chart chart.svg");
+    assert_eq!(report["throttled_seconds"], 60);
+}
+
+#[test]
 fn auto_inflate_climbs_and_stays() {
     let tool = Tool::default()
         .file("load.csv", "time,ingress_events_per_s\n0,500\n3600,1500\n3660,2500\n3720,0\n10800,0")

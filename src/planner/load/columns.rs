@@ -1,6 +1,7 @@
 //! What the headings of a load file mean: ours, the Azure portal's, and what people call their Grafana series.
 
 use std::ops::Range;
+use std::str::FromStr;
 
 use itertools::Itertools;
 
@@ -19,6 +20,24 @@ pub struct Column {
     pub is_total: bool,
 }
 
+/// A heading that says nothing by itself, such as a topic's name, and one that says what it holds.
+#[derive(Clone, Debug)]
+pub struct Alias {
+    heading: String,
+    meaning: String,
+}
+
+impl FromStr for Alias {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let is_known = |meaning| meaning == "time" || Column::recognize(0, meaning, &words(meaning)).is_some();
+        let (heading, meaning) = (text.rsplit_once('=').filter(|(_, meaning)| is_known(meaning.trim())))
+            .ok_or("expected HEADING=NAME, where the name is time or one such as ingress_events_per_s")?;
+        Ok(Self { heading: heading.trim().to_owned(), meaning: meaning.to_owned() })
+    }
+}
+
 pub struct Header {
     /// One column, or a date and then a time.
     pub time: Range<usize>,
@@ -30,8 +49,9 @@ pub struct Header {
 
 impl Header {
     /// `None` for a row that is no header, such as a title.
-    pub fn recognize(cells: &[String]) -> Option<Result<Self, String>> {
-        let all_words = cells.iter().map(|cell| words(cell)).collect_vec();
+    pub fn recognize(cells: &[String], aliases: &[Alias]) -> Option<Result<Self, String>> {
+        let alias = |cell: &str| aliases.iter().find(|alias| alias.heading.eq_ignore_ascii_case(cell));
+        let all_words = cells.iter().map(|cell| words(alias(cell).map_or(cell, |alias| &alias.meaning))).collect_vec();
         let starts_with = |at: usize, names: &[&str]| {
             all_words.get(at).and_then(|words| words.first()).is_some_and(|word| names.contains(&word.as_str()))
         };

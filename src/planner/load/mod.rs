@@ -17,7 +17,7 @@ use jiff::tz::TimeZone;
 
 use crate::autoscale::{time_zone, timestamp};
 use crate::limits::{LOAD_DAYS, LOAD_RATE};
-use columns::{Column, KILOBYTE};
+use columns::{Alias, Column, KILOBYTE};
 use number::Decimal;
 use table::Table;
 use time::{DateOrder, Day};
@@ -30,6 +30,10 @@ const DAY_NUMBERS: std::ops::Range<f64> = 32_874.0..73_051.0;
 #[derive(Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Load file")]
 pub struct Reading {
+    /// What a column holds whose heading does not say, such as orders=ingress_events_per_s; repeatable
+    #[arg(long, value_name = "HEADING=NAME")]
+    column: Vec<Alias>,
+
     /// The zone of times that have no offset, by its Windows or IANA name [default: UTC]
     #[arg(long, value_name = "ZONE", value_parser = time_zone)]
     time_zone: Option<TimeZone>,
@@ -123,7 +127,7 @@ enum Problem {
     Workbook,
     #[error(
         "no row is a header with `time` and any of ingress_bytes_per_s, ingress_events_per_s, egress_bytes_per_s, \
-         egress_events_per_s and cpu_percent"
+         egress_events_per_s and cpu_percent; name other headings with --column HEADING=NAME"
     )]
     NoHeader,
     #[error("it needs two rows of load or more, as the last one marks the end")]
@@ -155,7 +159,7 @@ pub struct LoadFile {
 impl LoadFile {
     pub fn open(path: &Path, reading: &Reading) -> Result<Self, LoadError> {
         let open = || {
-            let (path, table, reading) = (path.to_owned(), Table::open(path)?, reading.clone());
+            let (path, table, reading) = (path.to_owned(), Table::open(path, &reading.column)?, reading.clone());
             let mut file = Self { path, table, reading, start_ms: 0, row: None, last_length_ms: None, blanks: 0 };
             let first = file.read_row()?.ok_or(Problem::TooShort)?;
             Ok(Self { start_ms: first.time_ms, row: Some(first), ..file })
@@ -170,8 +174,10 @@ impl LoadFile {
     /// What the user should know of how the rows so far were read.
     pub fn notes(&self) -> Vec<String> {
         let header = &self.table.header;
-        let ignored =
-            header.ignored.iter().map(|heading| format!("the column {heading:?} is not a load, and is ignored"));
+        let ignored = header
+            .ignored
+            .iter()
+            .map(|heading| format!("the column {heading:?} is ignored; if it is a load, name it with --column"));
         let totals = header.columns.iter().filter(|column| column.is_total);
         let totals = totals.map(|column| format!("the column {:?} is read as totals for each row", column.heading));
         let blanks =
@@ -286,7 +292,7 @@ impl LoadFile {
 
     /// Reads the file afresh until a row tells, unless it is a pipe, which can be read only once.
     fn survey<T>(&self, mut tell: impl FnMut(&Table) -> Option<T>) -> Option<T> {
-        let mut table = Table::open(Some(&self.path).filter(|path| path.is_file())?).ok()?;
+        let mut table = Table::open(Some(&self.path).filter(|path| path.is_file())?, &self.reading.column).ok()?;
         while table.advance().ok()? {
             if let Some(told) = tell(&table) {
                 return Some(told);

@@ -8,7 +8,7 @@ use csv::{ByteRecord, Reader, ReaderBuilder, Terminator};
 use itertools::Itertools;
 
 use super::Problem;
-use super::columns::Header;
+use super::columns::{Alias, Header};
 use crate::limits::LOAD_PREAMBLE_BYTES;
 
 pub struct Table {
@@ -20,7 +20,7 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn open(path: &Path) -> Result<Self, Problem> {
+    pub fn open(path: &Path, aliases: &[Alias]) -> Result<Self, Problem> {
         let (mut input, mut start) = (crate::text::open(path)?, Vec::new());
         input.by_ref().take(LOAD_PREAMBLE_BYTES).read_to_end(&mut start)?;
         if start.starts_with(b"PK\x03\x04") {
@@ -30,7 +30,7 @@ impl Table {
         let (end, mut length) = (if start.contains(&b'\n') { b'\n' } else { b'\r' }, 0);
         for (line, header_line) in start.split_inclusive(|&byte| byte == end).zip(1..) {
             length += line.len();
-            let found = b";\t,|".iter().find_map(|&separator| Some((separator, header(line, separator)?)));
+            let found = b";\t,|".iter().find_map(|&separator| Some((separator, header(line, separator, aliases)?)));
             if let Some((separator, header)) = found {
                 let header = header.map_err(|message| Problem::Row(header_line, message))?;
                 let rest = Box::new(Cursor::new(start.split_off(length)).chain(input).chain(Cursor::new([end])));
@@ -80,9 +80,9 @@ fn reader(separator: u8) -> ReaderBuilder {
     builder
 }
 
-fn header(line: &[u8], separator: u8) -> Option<Result<Header, String>> {
+fn header(line: &[u8], separator: u8, aliases: &[Alias]) -> Option<Result<Header, String>> {
     let row = reader(separator).from_reader(line).into_byte_records().next()?.ok()?;
-    Header::recognize(&row.iter().map(|cell| unwrap(&String::from_utf8_lossy(cell)).to_owned()).collect_vec())
+    Header::recognize(&row.iter().map(|cell| unwrap(&String::from_utf8_lossy(cell)).to_owned()).collect_vec(), aliases)
 }
 
 /// Quotes stay on a cell that has a space before them.

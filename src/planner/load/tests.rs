@@ -51,6 +51,15 @@ fn azures_sums_are_spread_over_their_rows() {
 }
 
 #[test]
+fn series_named_after_their_topics_can_be_declared() {
+    let column = ["When=time", "Orders=ingress_events_per_s", "{topic=\"b\"}=ingress_events_per_s"];
+    let reading = Reading { column: column.map(|alias| alias.parse().unwrap()).into(), ..Reading::default() };
+    let spans = read_with(b"when,orders,{topic=\"b\"},allowed\n0,1,2,9\n60,0,0,9", &reading).unwrap();
+    assert_eq!(spans[0].rates, Rates([Some(3.0), None, None, None, None]));
+    assert!("orders=events".parse::<Alias>().is_err());
+}
+
+#[test]
 fn local_times_go_through_the_repeated_hour() {
     let text = "time,cpu_percent\n2027-11-07 01:00,1\n2027-11-07 01:30,1\n2027-11-07 01:00,1\n2027-11-07 01:30,1";
     let reading = Reading { time_zone: time_zone("Eastern Standard Time").ok(), ..Reading::default() };
