@@ -26,9 +26,13 @@ def rate(metric: str, labels: str = NAMESPACE, by: str = "namespace") -> str:
     return f"sum by ({by}) (rate({now(metric, labels)}[$__rate_interval]))"
 
 
-def or_zero(query: str) -> str:
-    """For a counter that has no series before its first increment."""
-    return f"({query}) or on () vector(0)"
+def rate_by_limit(counter: str) -> str:
+    """Of the limits that have ever been reached."""
+    return f"({rate(counter, by='limit')} and on (limit) {now(counter)} > 0)"
+
+
+def or_none(query: str) -> str:
+    return f'{query} or on () label_replace(vector(0), "limit", "none", "", "")'
 
 
 def quantile(share: float, histogram: str, labels: str, by: str) -> str:
@@ -43,8 +47,8 @@ def against_limit(title: str, unit: str, traffic: str, limit: str) -> Panel:
 
 def capacity() -> Dashboard:
     holding = rate("penstock_throttle_seconds_total", by="limit")
-    refusing = rate("penstock_refused_requests_total", by="limit")
-    held = rate("penstock_throttled_requests_total", by="limit")
+    refusing = rate_by_limit("penstock_refused_requests_total")
+    held = rate_by_limit("penstock_throttled_requests_total")
     use = rate("penstock_limit_busy_seconds_total", by="limit")
     refused = f"sum(increase({now('penstock_refused_requests_total')}[$__range]))"
     summary: list[Panel] = [
@@ -55,11 +59,11 @@ def capacity() -> Dashboard:
             "Throttled by",
             "The limit that holds or refuses the most requests now. `--units` or `--limit` lifts it.",
             "none",
-            f'topk(1, ({held} > 0) or ({refusing} > 0)) or on () label_replace(vector(0), "limit", "nothing", "", "")',
+            or_none(f"topk(1, ({held} > 0) or ({refusing} > 0))"),
             name="{{limit}}",
             red_from=1e-9,
         ),
-        figure("Refused", "Requests refused in this time range.", "short", f"round({or_zero(refused)})", red_from=1),
+        figure("Refused", "Requests refused in this time range.", "short", f"round({refused})", red_from=1),
         figure("Unit-hours", "What Azure would bill since the start.", "none", now("penstock_unithours_total")),
     ]
     load = [
@@ -77,13 +81,13 @@ def capacity() -> Dashboard:
         ),
     ]
     throttling: list[Panel] = [
-        graph("Requests held", "Answered late, by the limit that held them.", "reqps", {"{{limit}}": held}, 8),
+        graph("Requests held", "Answered late, by the limit that held them.", "reqps", {"{{limit}}": or_none(held)}, 8),
         graph("Average hold", "How long a held request waits.", "s", {"{{limit}}": f"{holding} / ({held} > 0)"}, 8),
         graph(
             "Requests refused",
             "Nothing of a refused request is stored.",
             "reqps",
-            {"{{limit}}": f'{refusing} or on () label_replace(vector(0), "limit", "none", "", "")'},
+            {"{{limit}}": or_none(refusing)},
             8,
         ),
     ]

@@ -85,6 +85,13 @@ impl Metrics {
         seconds.observe(took.as_secs_f64());
     }
 
+    /// Starts a limit's counters at zero. Prometheus sees no increase in a series that begins above it.
+    pub fn expect_throttling_by(&self, limit: &str) {
+        self.throttled.with_label_values(&[limit]);
+        self.throttle_seconds.with_label_values(&[limit]);
+        self.refused.with_label_values(&[limit]);
+    }
+
     pub fn held(&self, limit: &str, delay: Duration) {
         self.throttled.with_label_values(&[limit]).inc();
         self.throttle_seconds.with_label_values(&[limit]).inc_by(delay.as_secs_f64());

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering;
 
 use super::Namespace;
 use crate::capacity::{Limit, Usage};
+use crate::config::Tier;
 use crate::metrics::Scrape;
 use crate::metrics::series::*;
 
@@ -31,6 +32,9 @@ impl Namespace {
 
     pub(super) fn report_capacity(&self, scrape: &mut Scrape) {
         let name = &self.name;
+        for limit in Limit::ALL.iter().filter(|&&limit| self.plan.allowance(limit) != limit.on(Tier::Unlimited)) {
+            self.metrics.expect_throttling_by(limit.name());
+        }
         scrape.sample(&TIER, name, [&self.plan.tier], 1.0);
         let gauges = self.with_gate(|gate, now| {
             let (reading, has_resources) = (gate.reading(now), self.plan.has_resources());

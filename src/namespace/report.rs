@@ -9,8 +9,8 @@ impl Namespace {
     /// `address` is where Kafka clients reach the broker.
     pub fn report(&self, scrape: &mut Scrape, address: &HostPort) {
         let node_id = self.config().node_id;
-        self.metrics.report(scrape);
         self.report_capacity(scrape);
+        self.metrics.report(scrape);
         self.report_autoscale(scrape);
         scrape.sample(&BROKERS, &self.name, [], 1.0);
         scrape.sample(&BROKER_INFO, &self.name, [&node_id, address], 1.0);

@@ -94,6 +94,14 @@ fn offsets_and_lag_have_the_names_of_kafka_exporter() {
 }
 
 #[test]
+fn a_limits_counters_start_at_zero_so_that_its_first_refusal_is_an_increase() {
+    let metrics = Broker::with(&["--tier", "standard"]).http().metrics();
+    assert_eq!(metrics.get("penstock_refused_requests_total", &[("limit", "topics")]), Some(0.0));
+    assert_eq!(metrics.get("penstock_throttled_requests_total", &[("limit", "ingress_events")]), Some(0.0));
+    assert_eq!(metrics.get("penstock_throttled_requests_total", &[("limit", "credits")]), None);
+}
+
+#[test]
 fn a_deleted_topic_leaves_no_series_behind() {
     let broker = Broker::start();
     let mut kafka = broker.connect();

@@ -45,7 +45,8 @@ fn our_module_starts_a_tier_and_survives_a_restart() {
     let http = || container.http_url().unwrap().strip_prefix("http://").unwrap().parse().unwrap();
     let metrics = produce_consume_and_scrape(container.bootstrap_address().unwrap(), http());
     assert_eq!(metrics.get("penstock_units", &[]), Some(2.0));
-    assert_eq!(metrics.total("kafka_topic_partitions"), 5.0);
+    let partitions = ["orders", "b"].map(|topic| metrics.get("kafka_topic_partitions", &[("topic", topic)]));
+    assert_eq!(partitions, [Some(3.0), Some(2.0)]);
 
     // The mapped ports change.
     container.stop().unwrap();
@@ -60,7 +61,7 @@ fn our_module_says_why_the_broker_did_not_start() {
 }
 
 fn stock_module(module: impl Image, kafka_port: ContainerPort) {
-    let container = under_test(module).with_mapped_port(0, HTTP_PORT).start().unwrap();
+    let container = under_test(module).start().unwrap();
     produce_consume_and_scrape(container.get_endpoint(kafka_port).unwrap(), container.get_endpoint(HTTP_PORT).unwrap());
 }
 
