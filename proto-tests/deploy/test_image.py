@@ -52,6 +52,7 @@ def round_trip(kcat: Sequence[str], bootstrap: str) -> str:
 
 
 def test_the_image_is_under_15_mb_compressed(image: str) -> None:
+    """A debug build, as in CI, is larger than the release build that the bound is for."""
     saved = subprocess.run(["docker", "save", f"{image}:latest"], stdout=subprocess.PIPE, check=True).stdout
     assert len(gzip.compress(saved, compresslevel=6)) < 15_000_000
 

@@ -36,7 +36,7 @@ pub fn run(options: &Options) -> bool {
     println!("{:<22}{:>10}{:>10}{:>10}", "from docker run", "fastest", "median", "slowest");
     for (name, times) in [("until it returns", &mut returned), ("to the first record", &mut first_record)] {
         times.sort();
-        println!("{name:<22}{:>10.0?}{:>10.0?}{:>10.0?}", times[0], times[STARTS / 2], times[STARTS - 1]);
+        println!("{name:<22}{:>10.2?}{:>10.2?}{:>10.2?}", times[0], times[STARTS / 2], times[STARTS - 1]);
     }
     true
 }
