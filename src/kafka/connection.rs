@@ -204,6 +204,8 @@ impl<'a> Connection<'a> {
                 self.park(cx.namespace.wait_out(hold)).await?;
             }
         }
+        // The fetches that these writes have woken go out first: a record's latency ends at its consumer.
+        let_others_run().await;
         Ok(())
     }
 
@@ -254,4 +256,17 @@ async fn sleep_on(mut timer: Pin<&mut Sleep>, deadline: Instant) {
     timer.as_mut().await;
     timer.as_mut().reset(deadline);
     timer.await;
+}
+
+/// Goes behind the tasks that are ready now. Tokio's `yield_now` would also cost a system call, to poll for more.
+async fn let_others_run() {
+    let mut has_waited = false;
+    std::future::poll_fn(|cx| {
+        if std::mem::replace(&mut has_waited, true) {
+            return task::Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        task::Poll::Pending
+    })
+    .await;
 }
