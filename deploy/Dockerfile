@@ -1,6 +1,7 @@
 # From the top of the repository: docker build --file deploy/Dockerfile --tag penstock .
 ARG RUST_IMAGE=rust:1.95-slim-bookworm
 ARG DEBIAN_IMAGE=debian:bookworm-slim
+ARG PROFILE=release
 
 # The tools that the Testcontainers modules run in a Kafka image, and the launchers that they look for.
 FROM ${DEBIAN_IMAGE} AS files
@@ -21,7 +22,7 @@ RUN mkdir -p Eventhubs_Emulator/ConfigFiles bin data etc/ssl/certs opt/kafka tmp
     && chmod -R a+w data etc/confluent/docker opt/kafka
 
 FROM ${RUST_IMAGE} AS build
-ARG PROFILE=release
+ARG PROFILE
 WORKDIR /source
 COPY . .
 # The flags reach only the last step, so build scripts and macros stay dynamic.
@@ -29,9 +30,11 @@ RUN cargo rustc --locked --profile "$PROFILE" --bin penstock -- -C target-featur
     && cp "${CARGO_TARGET_DIR:-target}"/*/penstock /penstock
 
 FROM scratch
+ARG PROFILE
 LABEL org.opencontainers.image.title="Penstock" \
     org.opencontainers.image.description="A small Kafka broker for tests that runs out of capacity where Azure Event Hubs would" \
-    org.opencontainers.image.licenses="Apache-2.0"
+    org.opencontainers.image.licenses="Apache-2.0" \
+    penstock.profile=$PROFILE
 COPY --from=files /image /
 COPY --from=build /penstock /usr/local/bin/
 ENV PATH=/usr/local/bin:/usr/bin:/bin \

@@ -51,10 +51,20 @@ def round_trip(kcat: Sequence[str], bootstrap: str) -> str:
     return topic
 
 
-def test_the_image_is_under_15_mb_compressed(image: str) -> None:
-    """A debug build, as in CI, is larger than the release build that the bound is for."""
-    saved = subprocess.run(["docker", "save", f"{image}:latest"], stdout=subprocess.PIPE, check=True).stdout
-    assert len(gzip.compress(saved, compresslevel=6)) < 15_000_000
+def compressed_size(*command: str) -> int:
+    return len(gzip.compress(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout, compresslevel=6))
+
+
+def test_the_image_adds_under_3_mb_to_the_binary_and_a_release_is_under_15_mb(image: str) -> None:
+    latest = f"{image}:latest"
+    whole = compressed_size("docker", "save", latest)
+    binary = compressed_size("docker", "run", "--rm", "--entrypoint=cat", latest, "/usr/local/bin/penstock")
+    assert whole - binary < 3_000_000
+
+    profile = inspect(latest, 'index .Config.Labels "penstock.profile"')
+    assert profile
+    if profile == "release":
+        assert whole < 15_000_000
 
 
 def test_it_runs_unprivileged_turns_healthy_and_stops_cleanly(docker: Docker) -> None:
