@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::thread;
 use std::time::Duration;
 
@@ -12,6 +12,7 @@ use tempfile::TempDir;
 
 use crate::binary;
 use crate::http::Http;
+use crate::process::{self, Process};
 use crate::wait::eventually;
 use crate::wire::Connection;
 
@@ -54,18 +55,17 @@ impl Broker {
         Connection::open(self.kafka)
     }
 
-    /// How long the broker's present threads have run, by Linux's count.
+    pub fn pid(&self) -> u32 {
+        self.process.0.id()
+    }
+
     pub fn cpu_time(&self) -> Duration {
-        let threads = fs::read_dir(format!("/proc/{}/task", self.process.0.id())).expect("list the broker's threads");
-        let statistics =
-            threads.flatten().filter_map(|thread| fs::read_to_string(thread.path().join("schedstat")).ok());
-        let nanoseconds = statistics.filter_map(|line| line.split(' ').next()?.parse::<u64>().ok());
-        Duration::from_nanos(nanoseconds.sum())
+        process::cpu_time(self.pid())
     }
 
     /// What the broker has open, by Linux's account; elsewhere nothing.
     pub fn descriptors(&self) -> Vec<String> {
-        let open = fs::read_dir(format!("/proc/{}/fd", self.process.0.id())).into_iter().flatten().flatten();
+        let open = fs::read_dir(format!("/proc/{}/fd", self.pid())).into_iter().flatten().flatten();
         open.filter_map(|entry| Some(fs::read_link(entry.path()).ok()?.display().to_string())).collect()
     }
 
@@ -217,17 +217,6 @@ impl Launch {
 
     fn read(&self, name: &str) -> String {
         String::from_utf8_lossy(&fs::read(self.dir.path().join(name)).unwrap_or_default()).into_owned()
-    }
-}
-
-/// A child that does not outlive its owner.
-pub(crate) struct Process(pub Child);
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        // Both fail only if the child is gone already.
-        let _ = self.0.kill();
-        let _ = self.0.wait();
     }
 }
 

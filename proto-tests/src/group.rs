@@ -12,8 +12,8 @@ use std::thread;
 
 use serde::{Deserialize, Serialize};
 
-use crate::broker::Process;
 use crate::clients::Settings;
+use crate::process::Process;
 use crate::wait::{eventually, until};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]

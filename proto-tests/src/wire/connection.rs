@@ -1,15 +1,21 @@
 //! Framing, correlation and the choice of versions.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::marker::PhantomData;
 use std::net::{SocketAddr, TcpStream};
 use std::ops::RangeInclusive;
+use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, RequestHeader, ResponseHeader};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request};
+use rustls::crypto::ring;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::{ClientConfig, ClientConnection, RootCertStore};
 
 use super::{assert_ok, text};
 use crate::wait::PATIENCE;
@@ -22,6 +28,7 @@ const SILENCE: Duration = Duration::from_millis(50);
 pub struct Connection {
     address: SocketAddr,
     stream: TcpStream,
+    tls: Option<ClientConnection>,
     last_correlation_id: i32,
     advertised: BTreeMap<i16, RangeInclusive<i16>>,
     pinned: BTreeMap<i16, i16>,
@@ -36,9 +43,48 @@ pub struct Pending<R> {
     request: PhantomData<R>,
 }
 
+impl<R: Request> Pending<R> {
+    #[track_caller]
+    fn decode(&self, version: i16, mut message: Bytes) -> R::Response {
+        let header = ResponseHeader::decode(&mut message, R::Response::header_version(version)).expect("a header");
+        assert_eq!(header.correlation_id, self.correlation_id, "the answer belongs to another request");
+        let response = R::Response::decode(&mut message, version).expect("a well-formed answer");
+        assert!(message.is_empty(), "{} bytes follow the answer", message.len());
+        response
+    }
+}
+
+/// A request that is encoded once, to be sent any number of times and on any connection to the same broker.
+pub struct Prepared<R> {
+    pub frame: Vec<u8>,
+    pending: Pending<R>,
+}
+
+impl<R: Request> Prepared<R> {
+    /// Decodes what [`Connection::receive_frame`] has read.
+    #[track_caller]
+    pub fn answer(&self, message: Bytes) -> R::Response {
+        self.pending.decode(self.pending.version, message)
+    }
+}
+
 impl Connection {
     /// Connects, and asks which versions the broker serves.
     pub fn open(address: SocketAddr) -> Self {
+        Self::open_with(address, None)
+    }
+
+    /// Like [`open`](Self::open), over TLS. `authority` is a PEM file with the certificate to trust.
+    pub fn open_tls(address: SocketAddr, authority: &Path) -> Self {
+        let mut roots = RootCertStore::empty();
+        roots.add(CertificateDer::from_pem_file(authority).expect("a PEM certificate")).expect("a usable CA");
+        let config = ClientConfig::builder_with_provider(Arc::new(ring::default_provider()));
+        let config = config.with_safe_default_protocol_versions().expect("TLS versions");
+        let config = Arc::new(config.with_root_certificates(roots).with_no_client_auth());
+        Self::open_with(address, Some(ClientConnection::new(config, address.ip().into()).expect("a TLS client")))
+    }
+
+    fn open_with(address: SocketAddr, tls: Option<ClientConnection>) -> Self {
         let stream = TcpStream::connect(address).expect("connect to the broker");
         stream.set_nodelay(true).expect("set TCP_NODELAY");
         stream.set_read_timeout(Some(PATIENCE)).expect("set a timeout");
@@ -46,6 +92,7 @@ impl Connection {
         let mut connection = Self {
             address,
             stream,
+            tls,
             last_correlation_id: 0,
             advertised: BTreeMap::new(),
             pinned: BTreeMap::new(),
@@ -103,13 +150,23 @@ impl Connection {
     }
 
     pub fn send_at<R: Request>(&mut self, version: i16, request: &R) -> Pending<R> {
-        let mut body = Vec::new();
-        request.encode(&mut body, version).expect("the request fits its version");
-        self.send_body(version, &body)
+        self.send_body(version, &encode(request, version))
     }
 
     /// Sends a sound header for `R` in front of any bytes.
     pub fn send_body<R: Request>(&mut self, version: i16, body: &[u8]) -> Pending<R> {
+        let Prepared { frame, pending } = self.prepare_body(version, body);
+        self.send_bytes(&frame);
+        self.sent.insert((R::KEY, version));
+        pending
+    }
+
+    pub fn prepare<R: Request>(&mut self, request: &R) -> Prepared<R> {
+        let version = self.version::<R>();
+        self.prepare_body(version, &encode(request, version))
+    }
+
+    fn prepare_body<R: Request>(&mut self, version: i16, body: &[u8]) -> Prepared<R> {
         self.last_correlation_id += 1;
         let mut message = Vec::new();
         RequestHeader::default()
@@ -120,14 +177,17 @@ impl Connection {
             .encode(&mut message, R::header_version(version))
             .expect("encode a header");
         message.extend_from_slice(body);
-        self.send_bytes(&frame(&message));
-        self.sent.insert((R::KEY, version));
-        Pending { correlation_id: self.last_correlation_id, version, request: PhantomData }
+        let pending = Pending { correlation_id: self.last_correlation_id, version, request: PhantomData };
+        Prepared { frame: frame(&message), pending }
     }
 
     /// Writes to the socket without any framing.
     pub fn send_bytes(&mut self, bytes: &[u8]) {
-        self.stream.write_all(bytes).expect("write to the broker");
+        let written = match &mut self.tls {
+            Some(tls) => rustls::Stream::new(tls, &mut self.stream).write_all(bytes),
+            None => self.stream.write_all(bytes),
+        };
+        written.expect("write to the broker");
     }
 
     #[track_caller]
@@ -138,22 +198,24 @@ impl Connection {
     /// Reads an answer that has another version than its request.
     #[track_caller]
     pub fn receive_at<R: Request>(&mut self, version: i16, pending: Pending<R>) -> R::Response {
-        let mut message = self.receive_frame();
-        let header = ResponseHeader::decode(&mut message, R::Response::header_version(version)).expect("a header");
-        assert_eq!(header.correlation_id, pending.correlation_id, "the answer belongs to another request");
-        let response = R::Response::decode(&mut message, version).expect("a well-formed answer");
-        assert!(message.is_empty(), "{} bytes follow the answer", message.len());
-        response
+        pending.decode(version, self.receive_frame())
     }
 
     /// Reads what follows the next length.
     #[track_caller]
     pub fn receive_frame(&mut self) -> Bytes {
         let mut length = [0; 4];
-        self.stream.read_exact(&mut length).expect("an answer");
+        self.read_exact(&mut length).expect("an answer");
         let mut message = vec![0; u32::from_be_bytes(length) as usize];
-        self.stream.read_exact(&mut message).expect("the rest of the answer");
+        self.read_exact(&mut message).expect("the rest of the answer");
         message.into()
+    }
+
+    fn read_exact(&mut self, buffer: &mut [u8]) -> io::Result<()> {
+        match &mut self.tls {
+            Some(tls) => rustls::Stream::new(tls, &mut self.stream).read_exact(buffer),
+            None => self.stream.read_exact(buffer),
+        }
     }
 
     /// Whether the broker neither answers nor hangs up for a moment.
@@ -174,6 +236,12 @@ impl Connection {
             Err(error) => panic!("the broker kept the connection open: {error}"),
         }
     }
+}
+
+fn encode(request: &impl Request, version: i16) -> Vec<u8> {
+    let mut body = Vec::new();
+    request.encode(&mut body, version).expect("the request fits its version");
+    body
 }
 
 /// Puts the length in front of a message.

@@ -53,6 +53,24 @@ impl Member {
             .with_protocols(vec![protocol])
     }
 
+    pub fn sync_request(&self) -> SyncGroupRequest {
+        SyncGroupRequest::default()
+            .with_group_id(text(&self.group))
+            .with_member_id(text(&self.id))
+            .with_group_instance_id(self.instance_id.as_deref().map(text))
+            .with_generation_id(self.generation)
+            .with_protocol_type(Some(text(PROTOCOL_TYPE)))
+            .with_protocol_name(Some(text(PROTOCOL)))
+    }
+
+    pub fn heartbeat_request(&self) -> HeartbeatRequest {
+        HeartbeatRequest::default()
+            .with_group_id(text(&self.group))
+            .with_generation_id(self.generation)
+            .with_member_id(text(&self.id))
+            .with_group_instance_id(self.instance_id.as_deref().map(text))
+    }
+
     /// Takes on the id and the generation that a join has given.
     pub fn accept(&mut self, response: &JoinGroupResponse) {
         self.id = response.member_id.to_string();
@@ -78,15 +96,7 @@ impl Connection {
         let assign = |to: &&Member| {
             SyncGroupRequestAssignment::default().with_member_id(text(&to.id)).with_assignment(ASSIGNMENT)
         };
-        let request = SyncGroupRequest::default()
-            .with_group_id(text(&member.group))
-            .with_member_id(text(&member.id))
-            .with_group_instance_id(member.instance_id.as_deref().map(text))
-            .with_generation_id(member.generation)
-            .with_protocol_type(Some(text(PROTOCOL_TYPE)))
-            .with_protocol_name(Some(text(PROTOCOL)))
-            .with_assignments(assignees.iter().map(assign).collect());
-        let response = self.call(&request);
+        let response = self.call(&member.sync_request().with_assignments(assignees.iter().map(assign).collect()));
         outcome(response.error_code).map(|()| response.assignment)
     }
 
@@ -98,12 +108,7 @@ impl Connection {
     }
 
     pub fn heartbeat(&mut self, member: &Member) -> Result<(), ResponseError> {
-        let request = HeartbeatRequest::default()
-            .with_group_id(text(&member.group))
-            .with_generation_id(member.generation)
-            .with_member_id(text(&member.id))
-            .with_group_instance_id(member.instance_id.as_deref().map(text));
-        outcome(self.call(&request).error_code)
+        outcome(self.call(&member.heartbeat_request()).error_code)
     }
 
     pub fn leave(&mut self, member: &Member) -> Result<(), ResponseError> {

@@ -14,7 +14,7 @@ mod transactions;
 
 use std::fmt::Debug;
 
-pub use connection::{CLIENT_ID, Connection, Pending, frame};
+pub use connection::{CLIENT_ID, Connection, Pending, Prepared, frame};
 pub use consumers::Consumer;
 pub use groups::{ASSIGNMENT, Member, PROTOCOL, PROTOCOL_TYPE, SESSION_TIMEOUT, SUBSCRIPTION};
 pub use kafka_protocol::ResponseError;

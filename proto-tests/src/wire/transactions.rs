@@ -40,6 +40,14 @@ impl Transaction {
     pub fn producer_id(&self) -> ProducerId {
         self.producer.id.into()
     }
+
+    pub fn end_request(&self, committed: bool) -> EndTxnRequest {
+        EndTxnRequest::default()
+            .with_transactional_id(self.id())
+            .with_producer_id(self.producer_id())
+            .with_producer_epoch(self.producer.epoch)
+            .with_committed(committed)
+    }
 }
 
 impl Connection {
@@ -132,12 +140,7 @@ impl Connection {
     }
 
     fn end_transaction(&mut self, txn: &mut Transaction, committed: bool) -> Result<(), ResponseError> {
-        let request = EndTxnRequest::default()
-            .with_transactional_id(txn.id())
-            .with_producer_id(txn.producer_id())
-            .with_producer_epoch(txn.producer.epoch)
-            .with_committed(committed);
-        let response = self.call(&request);
+        let response = self.call(&txn.end_request(committed));
         outcome(response.error_code)?;
         // KIP-890: every transaction ends with a new epoch.
         if self.version::<EndTxnRequest>() >= 5 {

@@ -1,12 +1,13 @@
 //! How long `penstock simulate` takes over a load with a row for every second, and how much memory.
 
 use std::f64::consts::TAU;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::process::Stdio;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use proto_tests::process::peak_memory_kib;
 use proto_tests::tool::{Tool, example};
 
 const DAY: u32 = 86_400;
@@ -48,10 +49,7 @@ fn measure(tool: &Tool) -> (Duration, u64) {
             assert!(status.success());
             return (started.elapsed(), peak_kib);
         }
-        let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
-        let peak =
-            status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim_end_matches("kB").trim().parse().ok());
-        peak_kib = peak.unwrap_or(peak_kib);
+        peak_kib = peak_memory_kib(child.id()).unwrap_or(peak_kib);
         thread::sleep(Duration::from_millis(2));
     }
 }
