@@ -78,6 +78,7 @@ impl Connection {
     pub fn open_tls(address: SocketAddr, authority: &Path) -> Self {
         let mut roots = RootCertStore::empty();
         roots.add(CertificateDer::from_pem_file(authority).expect("a PEM certificate")).expect("a usable CA");
+        #[expect(deprecated, reason = "the broker has no post-quantum key exchange either")]
         let config = ClientConfig::builder_with_provider(Arc::new(ring::default_provider()));
         let config = config.with_safe_default_protocol_versions().expect("TLS versions");
         let config = Arc::new(config.with_root_certificates(roots).with_no_client_auth());
