@@ -4,6 +4,7 @@ mod acls;
 mod amqp;
 mod autoscale;
 mod bad_input;
+mod bench;
 mod capacity;
 mod cleanup;
 mod clock;

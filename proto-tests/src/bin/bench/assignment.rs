@@ -70,7 +70,7 @@ fn measure(broker: &Broker, kafka: &mut Connection, assignor: &str, options: &Op
 }
 
 /// Returns whether any member was given an assignment.
-fn round(
+pub fn round(
     kafka: &mut Connection,
     members: &mut [Consumer],
     request: impl Fn(&Consumer) -> ConsumerGroupHeartbeatRequest,

@@ -3,6 +3,7 @@
 mod assignment;
 mod container;
 mod hubs;
+mod kafka;
 mod scrape;
 mod simulate;
 mod throttle;
@@ -11,9 +12,13 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-/// Measures Penstock from outside. Exits with 1 if a figure misses its goal.
+/// Measures Penstock from outside. Exits with 1 if a figure misses its goal or a workload fails.
 #[derive(Parser)]
 enum Benchmark {
+    /// Workloads for any Kafka broker, each at several sizes.
+    Kafka(kafka::Options),
+    #[command(hide = true)]
+    Client(kafka::clients::Options),
     /// The broker's CPU for AMQP sends and receives and for HTTP sends.
     Hubs(hubs::Options),
     /// The broker's CPU for assigning 10,000 partitions to 1,000 members on the `consumer` protocol.
@@ -30,6 +35,8 @@ enum Benchmark {
 
 fn main() -> ExitCode {
     let goals_met = match Benchmark::parse() {
+        Benchmark::Kafka(options) => kafka::run(&options),
+        Benchmark::Client(options) => kafka::clients::run(&options),
         Benchmark::Hubs(options) => hubs::run(&options),
         Benchmark::Assignment(options) => assignment::run(&options),
         Benchmark::Container(options) => container::run(&options),
