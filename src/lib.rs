@@ -48,6 +48,10 @@ mod record;
 mod tasks;
 mod text;
 
+#[cfg(any(test, fuzzing))]
+#[path = "../proto-tests/fuzz/targets/mod.rs"]
+pub mod fuzz;
+
 pub use config::{
     AccessSettings, Assignment, Bounded, ClientAuth, ConsumerGroupSpec, Endpoint, HostPort, KeySpec, LimitSetting,
     ListenerSpec, NamespaceName, NamespaceSettings, NamespaceSpec, NotifySettings, Protocol, Rights, Secret,

@@ -1,7 +1,7 @@
 //! The commands that need no server: `simulate` replays a load, and `plan` sizes a namespace for one.
 
 mod chart;
-mod load;
+pub mod load;
 mod plan;
 mod replay;
 mod simulate;

@@ -120,6 +120,11 @@ impl Server {
         self.amqps_address
     }
 
+    #[cfg(any(test, fuzzing))]
+    pub(crate) fn default_namespace(&self) -> &Arc<Namespace> {
+        &self.host.namespaces.default
+    }
+
     /// Stops accepting, closes the connections, and flushes everything to the disk.
     pub async fn stop(self) -> io::Result<()> {
         self.tasks.stop().await;
