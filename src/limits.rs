@@ -64,6 +64,13 @@ pub const REPORTED_GROUPS: usize = 1000;
 /// that does not fit has only its totals, and `penstock_summarized_groups` counts it.
 pub const REPORTED_GROUP_DETAILS: usize = 100_000;
 
+/// Events in a group's timeline, and the moved partitions that they list in all. The oldest events make room.
+pub const TIMELINE_EVENTS: usize = 2000;
+pub const TIMELINE_MOVES: usize = 20_000;
+
+/// Topics whose ids are remembered after a reset has deleted them. With more, the next reset forgets them all.
+pub const FORMER_TOPICS: usize = 10_000;
+
 /// Namespaces in one process. A request for more gets status 409.
 pub const NAMESPACES: usize = 1000;
 

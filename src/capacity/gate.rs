@@ -35,6 +35,7 @@ pub struct Gate {
     inflate: Inflate,
     burst: Duration,
     group_hasher: RandomState,
+    resets: u32,
 }
 
 /// What a demand costs.
@@ -64,8 +65,14 @@ impl Gate {
             inflate: Inflate::new(plan.auto_inflate, plan.span(Limit::InflateLag), now.instant),
             burst: plan.span(Limit::Burst),
             group_hasher: RandomState::new(),
+            resets: 0,
             plan,
         }
+    }
+
+    /// Starts afresh with the plan's units, and ends every hold.
+    pub fn reset(&mut self, now: Now) {
+        *self = Self { resets: self.resets.wrapping_add(1), ..Self::new(self.plan.clone(), now) };
     }
 
     /// Charges `demand`, unless that would hold it for longer than `patience`. However heavy a request is, it
@@ -99,7 +106,7 @@ impl Gate {
     pub fn wait_left(&mut self, now: Instant, hold: Hold) -> Option<Duration> {
         self.advance(now);
         let end = (now + self.units.wait_for(now, hold.paid_at)).max(hold.not_before).min(hold.not_after);
-        (end > now).then(|| end - now)
+        (end > now && hold.resets == self.resets).then(|| end - now)
     }
 
     /// How much one read should take in all, and how many bytes of one partition.
@@ -255,7 +262,8 @@ impl Gate {
             note(Limit::Credits, delay, delay);
         }
         let (limit, delay) = longest;
-        (Hold { limit, delay, paid_at, not_before: now + fixed.min(patience), not_after: now + patience }, has_queue)
+        let (not_before, not_after) = (now + fixed.min(patience), now + patience);
+        (Hold { limit, delay, paid_at, not_before, not_after, resets: self.resets }, has_queue)
     }
 
     fn charge(&mut self, now: Instant, demand: Demand<'_>, charges: &Charges) {

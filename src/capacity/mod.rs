@@ -95,6 +95,8 @@ pub struct Hold {
     /// When the other limits have.
     not_before: Instant,
     not_after: Instant,
+    /// How often the gate had been reset.
+    resets: u32,
 }
 
 /// A limit said no.

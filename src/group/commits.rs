@@ -21,7 +21,7 @@ impl Group {
         commits: Vec<NewCommit<'_>>,
     ) -> Result<(), GroupError> {
         if !self.exists() && caller.generation >= 0 {
-            return Err(GroupError::UnknownGroup);
+            return Err(cx.stranded(GroupError::UnknownGroup));
         }
         match &self.consumer {
             Some(consumer) => consumer.check_commit(caller, producer.is_some())?,

@@ -4,7 +4,7 @@ use std::mem;
 
 use super::classic::JoinReply;
 use super::consumer::{Beat, Consumer, JOINING, Standing};
-use super::{Caller, Context, Group, GroupError, Join, JoinRefusal, Reply, Sync, Synced};
+use super::{Caller, Cause, Context, Group, GroupError, Join, JoinRefusal, Reply, Sync, Synced};
 use crate::record::Producer;
 
 impl Group {
@@ -14,11 +14,11 @@ impl Group {
             return consumer.beat(cx, beat).inspect(|_| self.move_back_if_all_classic(cx));
         }
         if beat.epoch != JOINING {
-            return Err(self.why_not_consumer());
+            return Err(cx.stranded(self.why_not_consumer()));
         }
         let (consumer, standing) = Consumer::succeed(cx, &self.classic, beat)?;
         self.consumer = Some(Box::new(consumer));
-        mem::take(&mut self.classic).dissolve();
+        mem::take(&mut self.classic).dissolve(&GroupError::Rebalancing);
         Ok(standing)
     }
 
@@ -57,6 +57,24 @@ impl Group {
         let results = consumer.leave(cx, leaving);
         self.move_back_if_all_classic(cx);
         results
+    }
+
+    /// Starts a rebalance although nothing has changed. An empty group has none.
+    pub fn force_rebalance(&mut self, cx: &mut Context<'_>) -> Result<(), GroupError> {
+        if !self.has_members() {
+            return Err(GroupError::UnknownMember);
+        }
+        match &mut self.consumer {
+            Some(consumer) => consumer.force_rebalance(cx)?,
+            None => self.classic.rebalance(cx, Cause::Forced, ""),
+        }
+        Ok(())
+    }
+
+    /// Ends a member's session now.
+    pub fn expire_member(&mut self, cx: &mut Context<'_>, member_id: &str) -> Result<(), GroupError> {
+        let Some(consumer) = &mut self.consumer else { return self.classic.expire(cx, member_id) };
+        consumer.expire(cx, member_id).inspect(|()| self.move_back_if_all_classic(cx))
     }
 
     pub fn tick(&mut self, cx: &mut Context<'_>) {

@@ -14,9 +14,13 @@ mod membership;
 mod offsets;
 mod records;
 mod tally;
+mod timeline;
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
+
+use serde::Serialize;
+use utoipa::ToSchema;
 
 pub use classic::{Classic, Join, JoinRefusal, Joined, Phase, Protocol, Sync, Synced};
 pub use commits::NewCommit;
@@ -24,6 +28,7 @@ pub use embedded::Named;
 pub use error::GroupError;
 pub use offsets::{Commit, Offsets};
 pub use records::Stored;
+pub use timeline::{Happening, Move, Timeline, TimelineEvent};
 
 use crate::clock::Now;
 use crate::config::{BrokerConfig, GroupConfig};
@@ -52,15 +57,43 @@ pub trait Host {
 
     /// Rises after a topic has been created, grown or deleted.
     fn topics_version(&self) -> u64;
+
+    /// Whether a reset may have deleted groups from under their members.
+    fn was_reset(&self) -> bool;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event<'a> {
+    Joined { member_id: &'a str, client_id: &'a str },
+    Left { member_id: &'a str, reason: Departure },
     RebalanceStarted { cause: Cause, member_id: &'a str },
     RebalanceEnded { took: Duration },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Why a member is no longer one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Departure {
+    /// It said so, or an administrator removed it.
+    Leave,
+    SessionTimeout,
+    /// It did not join, sync or revoke in time.
+    RebalanceTimeout,
+    /// Another member took over its instance id.
+    Replaced,
+    /// The control API expired it.
+    Forced,
+}
+
+impl Departure {
+    fn cause(self) -> Cause {
+        if self == Self::Leave { Cause::Leave } else { Cause::Expiry }
+    }
+}
+
+/// Why a rebalance began.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
 pub enum Cause {
     Join,
     /// A member joined again, with another subscription or because it leads.
@@ -72,11 +105,21 @@ pub enum Cause {
     /// The group went back to the classic protocol.
     Migration,
     StorageError,
+    /// The control API asked for it.
+    Forced,
 }
 
 impl Cause {
-    pub const ALL: [Self; 7] =
-        [Self::Join, Self::Rejoin, Self::Leave, Self::Expiry, Self::Topics, Self::Migration, Self::StorageError];
+    pub const ALL: [Self; 8] = [
+        Self::Join,
+        Self::Rejoin,
+        Self::Leave,
+        Self::Expiry,
+        Self::Topics,
+        Self::Migration,
+        Self::StorageError,
+        Self::Forced,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -87,6 +130,7 @@ impl Cause {
             Self::Topics => "topics",
             Self::Migration => "migration",
             Self::StorageError => "storage_error",
+            Self::Forced => "forced",
         }
     }
 }
@@ -108,6 +152,12 @@ impl Context<'_> {
 
     fn deadline_in(&mut self, span: Duration) -> Instant {
         self.deadline(self.now.instant + span)
+    }
+
+    /// For a member of a group that is not there, or not on its protocol. Clients give up on Kafka's answers to
+    /// that, so one that a reset may have stranded is told to join again.
+    fn stranded(&self, usual: GroupError) -> GroupError {
+        if self.host.was_reset() { GroupError::UnknownMember } else { usual }
     }
 }
 
@@ -200,6 +250,11 @@ impl Group {
         }
     }
 
+    /// On the `consumer` protocol, the group's epoch.
+    pub fn generation(&self) -> i32 {
+        self.consumer.as_deref().map_or_else(|| self.classic.generation(), Consumer::epoch)
+    }
+
     /// Every member, also those that own nothing.
     pub fn owners(&self) -> Vec<Owner> {
         self.consumer.as_deref().map_or_else(|| self.classic.owners(), Consumer::owners)
@@ -212,6 +267,11 @@ impl Group {
         if self.has_members() {
             return Err(GroupError::NotEmpty);
         }
+        Ok(self.erase(cx)?)
+    }
+
+    /// Deletes the group even if it has members, which find out at their next request.
+    pub fn erase(&mut self, cx: &mut Context<'_>) -> Result<(), NotStored> {
         let commits =
             self.offsets.keys().map(|(topic, partition)| records::commit(cx.group_id, topic, partition, None));
         let mut tombstones = commits.collect::<Result<Vec<_>, _>>()?;
@@ -220,7 +280,7 @@ impl Group {
             None => tombstones.push(records::classic(cx.group_id, None)?),
         }
         cx.host.store(&tombstones, Producer::NONE)?;
-        *self = Self::default();
+        std::mem::take(self).classic.dissolve(&GroupError::UnknownMember);
         Ok(())
     }
 
@@ -250,7 +310,7 @@ impl Group {
     }
 
     /// The topics that members read, or `None` if their protocol does not say.
-    fn subscribed_topics(&self) -> Option<BTreeSet<String>> {
+    pub fn subscribed_topics(&self) -> Option<BTreeSet<String>> {
         match &self.consumer {
             Some(consumer) => Some(consumer.subscribed_topics()),
             None => self.classic.subscribed_topics(),

@@ -10,6 +10,7 @@ mod login;
 mod namespaces;
 mod openapi;
 mod published;
+mod reset;
 mod scope;
 mod send;
 
@@ -83,6 +84,7 @@ pub async fn serve(
 fn router(app: App) -> IntoMakeServiceWithConnectInfo<Router, SocketAddr> {
     let app = Arc::new(app);
     let control = clock::routes()
+        .merge(reset::routes())
         .merge(hubs::routes())
         .merge(published::routes())
         .merge(capacity::routes())

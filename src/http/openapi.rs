@@ -7,7 +7,7 @@ use utoipa::openapi::{Content, PathItem, Ref, Required, ResponseBuilder};
 use utoipa::{OpenApi, PartialSchema};
 
 use super::error::Problem;
-use super::{autoscale, capacity, clock, hubs, namespaces, published};
+use super::{autoscale, capacity, clock, hubs, namespaces, published, reset};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -20,9 +20,13 @@ struct Doc;
 
 pub async fn document() -> Json<utoipa::openapi::OpenApi> {
     let mut document = Doc::openapi();
-    for of_each_namespace in
-        [autoscale::Doc::openapi(), capacity::Doc::openapi(), clock::Doc::openapi(), hubs::Doc::openapi()]
-    {
+    for of_each_namespace in [
+        autoscale::Doc::openapi(),
+        capacity::Doc::openapi(),
+        clock::Doc::openapi(),
+        hubs::Doc::openapi(),
+        reset::Doc::openapi(),
+    ] {
         document.merge(of_each_namespace);
     }
     let paths = &mut document.paths.paths;

@@ -75,7 +75,7 @@ impl Log {
             if admitted == Ok(None) {
                 let start = bytes.len();
                 bytes.extend_from_slice(&batch.bytes);
-                Header::stamp(&mut bytes[start..], header.base_offset);
+                Header::stamp(&mut bytes[start..], header.base_offset, self.leader_epoch);
                 end = end.followed_by(&header, *payload_bytes, now_ms);
                 entries.push(end);
                 by_producers.extend(header.producer.is_some().then_some((batch, header.base_offset)));

@@ -31,6 +31,8 @@ use crate::producer::Producers;
 use segment::Segment;
 
 pub struct Log {
+    /// What new batches are stamped with.
+    pub leader_epoch: i32,
     dir: PathBuf,
     files: Arc<FileCache>,
     /// Oldest first. Only the last is written to.
@@ -49,6 +51,7 @@ pub struct Log {
 impl Log {
     pub fn empty(dir: PathBuf, files: Arc<FileCache>) -> Self {
         Self {
+            leader_epoch: 0,
             dir,
             files,
             segments: Vec::new(),

@@ -28,6 +28,9 @@ pub(super) struct Catalog {
     /// Topic names by their spelling with `_` for `.`, which Kafka lets only one topic have.
     pub folded_names: HashMap<String, String>,
     pub partitions: usize,
+    /// By name, the ids of the topics that resets have deleted. Such a topic gets its id back when it is created again,
+    /// since some clients refuse to follow a name to another id.
+    pub former_ids: HashMap<String, Uuid>,
 }
 
 /// The catalog's contents at the start.
@@ -60,7 +63,8 @@ impl Catalog {
             return Err(io::Error::other(format!("{} has partitions, but no {NAME}-0", storage.logs_dir().display())));
         }
         let next_id = stored.get(PRODUCER_IDS)?.unwrap_or(0);
-        Ok((Self { log, producer_ids: next_id..next_id, folded_names: HashMap::new(), partitions: 0 }, stored))
+        let (folded_names, former_ids) = Default::default();
+        Ok((Self { log, producer_ids: next_id..next_id, folded_names, partitions: 0, former_ids }, stored))
     }
 
     /// Sets a key, or deletes it.
@@ -71,7 +75,12 @@ impl Catalog {
         key: &str,
         value: Option<&T>,
     ) -> Result<(), NotStored> {
-        self.log.store(storage, &[Change::json(key, value)], Producer::NONE, now).map(drop)
+        self.put_all(storage, now, &[Change::json(key, value)])
+    }
+
+    /// All of them last, or none.
+    pub fn put_all(&mut self, storage: &Storage, now: Now, changes: &[Change]) -> Result<(), NotStored> {
+        self.log.store(storage, changes, Producer::NONE, now).map(drop)
     }
 
     pub fn cluster_id(&mut self, stored: &Stored, storage: &Storage, now: Now) -> io::Result<String> {

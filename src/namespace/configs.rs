@@ -8,7 +8,7 @@ use dashmap::DashMap;
 use super::catalog::Stored;
 use super::{Namespace, TopicError};
 use crate::config::{BrokerConfig, ConfigError, GroupConfig, Layers, Overrides, Scope, TopicConfig};
-use crate::record::NotStored;
+use crate::record::{Change, NotStored};
 
 const NODE_KEY: &str = "config/node";
 const CLUSTER_KEY: &str = "config/cluster";
@@ -50,6 +50,22 @@ impl Namespace {
 
     pub fn configured_groups(&self) -> Vec<String> {
         self.group_overrides.iter().map(|entry| entry.key().clone()).collect()
+    }
+
+    /// Drops what clients have set for the broker and for groups. Topics keep their settings until they are published.
+    pub(super) fn reset_configs(&self) -> Result<(), NotStored> {
+        let mut catalog = self.catalog.lock();
+        let layers = self.config().layers.clone();
+        let of_broker = [(NODE_KEY, &layers.node), (CLUSTER_KEY, &layers.cluster)].into_iter();
+        let keys = of_broker.filter(|(_, layer)| !layer.is_empty()).map(|(key, _)| key.to_owned());
+        let keys = keys.chain(self.configured_groups().into_iter().map(|id| format!("{GROUP_PREFIX}{id}")));
+        let changes: Vec<_> = keys.map(|key| Change::json(&key, None::<&Overrides>)).collect();
+        if !changes.is_empty() {
+            catalog.put_all(&self.storage, self.clock.now(), &changes)?;
+            self.group_overrides.clear();
+            *self.config.write() = Arc::new(BrokerConfig::new(Layers { start: layers.start, ..Layers::default() }));
+        }
+        Ok(())
     }
 
     /// Applies `edit` to a copy of the target's overrides. They take effect together or not at all.

@@ -15,7 +15,7 @@ use super::timers::{Alarm, Owner};
 use crate::clock::Now;
 use crate::config::GroupConfig;
 use crate::group::consumer::TopicShape;
-use crate::group::{Context, Event, Group, Host, Stored};
+use crate::group::{Context, Event, Group, Host, Stored, Timeline, TimelineEvent};
 use crate::record::{Change, NotStored, Outcome, Producer};
 
 pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
@@ -31,6 +31,7 @@ pub(super) struct Groups {
 pub(super) struct Slot {
     pub group: Group,
     pub rebalances: Rebalances,
+    timeline: Timeline,
     alarm: Alarm,
 }
 
@@ -71,6 +72,7 @@ struct GroupHost<'a> {
     group_id: &'a str,
     now: Now,
     rebalances: &'a mut Rebalances,
+    timeline: &'a mut Timeline,
 }
 
 impl Host for GroupHost<'_> {
@@ -80,7 +82,9 @@ impl Host for GroupHost<'_> {
     }
 
     fn observe(&mut self, event: Event<'_>) {
+        self.timeline.note(self.now.unix_ms, event);
         match event {
+            Event::Joined { .. } | Event::Left { .. } => {}
             Event::RebalanceStarted { cause, member_id } => {
                 *self.rebalances.by_cause.entry(cause.name()).or_default() += 1;
                 info!(
@@ -114,6 +118,10 @@ impl Host for GroupHost<'_> {
     fn topics_version(&self) -> u64 {
         self.namespace.topics.version()
     }
+
+    fn was_reset(&self) -> bool {
+        self.namespace.topics.first_epoch() > 0
+    }
 }
 
 impl Namespace {
@@ -121,23 +129,31 @@ impl Namespace {
     pub fn with_group<T>(&self, id: &str, act: impl FnOnce(&mut Group, &mut Context<'_>) -> T) -> T {
         let mut slot =
             self.groups.by_id.get_mut(id).unwrap_or_else(|| self.groups.by_id.entry(id.to_owned()).or_default());
-        let Slot { group, rebalances, alarm } = &mut *slot;
+        let Slot { group, rebalances, timeline, alarm } = &mut *slot;
         let (now, config) = (self.clock.now(), self.config());
-        let mut host = GroupHost { namespace: self, group_id: id, now, rebalances };
+        let mut host = GroupHost { namespace: self, group_id: id, now, rebalances, timeline };
         let mut cx = Context { group_id: id, now, config: &config, host: &mut host, wake_at: None };
         let result = act(group, &mut cx);
         if let Some(at) = cx.wake_at {
             self.timers.arm(alarm, at, || Owner::Group(id.to_owned()));
         }
-        if !group.exists() {
-            drop(slot);
+        timeline.complete(group);
+        let exists = group.exists();
+        drop(slot);
+        if !exists {
             self.groups.by_id.remove_if(id, |_, slot| !slot.group.exists());
         }
+        self.watchers.wake_group(id);
         result
     }
 
     pub fn inspect_group<T>(&self, id: &str, look: impl FnOnce(&Group) -> T) -> Option<T> {
         self.groups.by_id.get(id).map(|slot| look(&slot.group))
+    }
+
+    /// Oldest first.
+    pub fn group_timeline(&self, id: &str) -> Option<Vec<TimelineEvent>> {
+        self.groups.by_id.get(id).map(|slot| slot.timeline.events())
     }
 
     pub fn group_ids(&self) -> Vec<String> {
@@ -161,6 +177,22 @@ impl Namespace {
         }
     }
 
+    pub(super) fn reset_groups(&self) -> Result<(), NotStored> {
+        self.group_ids().iter().try_for_each(|id| self.with_group(id, Group::erase))?;
+        self.hide_unused_log();
+        Ok(())
+    }
+
+    /// Takes `__consumer_offsets` off the list of topics again, if no group has a record in it.
+    fn hide_unused_log(&self) {
+        let partition = &self.groups.log.0.partitions[0];
+        // A group has its slot before it writes, so none can have written below an end that was read first.
+        let end = partition.lock().log.end_offset();
+        if self.groups.by_id.is_empty() {
+            partition.lock().log.advance_start(end);
+        }
+    }
+
     pub(super) fn restore_groups(&self) -> io::Result<()> {
         self.groups.log.replay(|batch, record| {
             let producer = batch.header.producer;
@@ -173,7 +205,11 @@ impl Namespace {
             self.groups.by_id.entry(id).or_default().group.replay(stored, producer, record.offset);
             Some(())
         })?;
+        self.groups.by_id.iter_mut().for_each(|mut slot| slot.timeline = Timeline::starting_from(&slot.group));
         self.group_ids().iter().for_each(|id| self.tick_group(id));
+        if self.topics.first_epoch() > 0 {
+            self.hide_unused_log();
+        }
         self.forget_offsets_of(|topic| self.topic(topic).is_none());
         Ok(())
     }

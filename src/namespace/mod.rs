@@ -22,6 +22,7 @@ mod produce;
 mod quotas;
 mod receive;
 mod report;
+mod reset;
 mod send;
 mod storage;
 mod throttle;
@@ -31,6 +32,7 @@ mod topic;
 mod topic_rules;
 mod topics;
 mod transactions;
+mod watchers;
 
 use std::io;
 use std::sync::Arc;
@@ -52,6 +54,7 @@ pub use send::Publication;
 pub use topic::Topic;
 pub use topic_rules::HUB_SETTINGS;
 pub use topics::{NewTopic, TopicError};
+pub use watchers::Subject;
 
 use crate::autoscale::SettingError;
 pub use crate::capacity::Hold;
@@ -65,11 +68,13 @@ use access::Access;
 use autoscale::Autoscale;
 use catalog::Catalog;
 use groups::Groups;
+use reset::Configured;
 use storage::Storage;
 use throttle::Throttle;
 use timers::Timers;
 use topics::Topics;
 use transactions::Transactions;
+use watchers::Watchers;
 
 pub const DEFAULT_NAME: &str = "default";
 
@@ -116,6 +121,8 @@ pub struct Namespace {
     timers: Timers,
     throttle: Throttle,
     autoscale: Autoscale,
+    configured: Configured,
+    watchers: Watchers,
     stopping: CancellationToken,
 }
 
@@ -147,6 +154,8 @@ impl Namespace {
             autoscale: Autoscale::open(settings, &plan, &stored)?,
             throttle: Throttle::new(&plan, clock.now()),
             plan,
+            configured: Configured::of(settings),
+            watchers: Watchers::default(),
             clients: Tasks::default(),
             stopping: CancellationToken::new(),
             storage,

@@ -140,6 +140,7 @@ impl Receiver {
 
     /// Reads on in the log unless events are waiting, and tells whether any may be now.
     pub async fn fill(&mut self, namespace: &Arc<Namespace>) -> Result<bool, HubError> {
+        self.follow_reset(namespace)?;
         if !self.unread.is_empty() {
             return Ok(true);
         }
@@ -173,6 +174,23 @@ impl Receiver {
         }
         self.next_offset = slice.next_offset;
         Ok(true)
+    }
+
+    /// After a reset it keeps its seat, and reads the hub from its new start.
+    fn follow_reset(&mut self, namespace: &Namespace) -> Result<(), HubError> {
+        if self.hub.first_epoch() == namespace.topics.first_epoch() {
+            return Ok(());
+        }
+        let current = namespace.topic_by_id(self.hub.id).filter(|hub| Arc::ptr_eq(&hub.hub, &self.hub.hub));
+        let hub = current.ok_or_else(|| HubError::NotFound(self.hub.name().to_owned()))?;
+        if hub.first_epoch() != self.hub.first_epoch() {
+            hub.consumer_group(&self.group)?;
+            let partition = hub.partition(self.partition).ok_or(HubError::Partition(hub.partition_count()))?;
+            self._watch = Watch::new(partition.clone(), &self.seat.wake);
+            (self.hub, self.from.offset, self.next_offset) = (hub, 0, 0);
+            self.unread.clear();
+        }
+        Ok(())
     }
 
     /// Shows `visit` up to `count` of the waiting events, each with its time of arrival, and charges for

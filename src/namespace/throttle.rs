@@ -29,6 +29,11 @@ impl Throttle {
         let gate = (!plan.is_unlimited()).then(|| Mutex::new(Gate::new(plan.clone(), now)));
         Self { gate, rescaled: Notify::new(), lines: Quiet::default() }
     }
+
+    pub fn reset(&self, now: Now) {
+        self.gate.iter().for_each(|gate| gate.lock().reset(now));
+        self.rescaled.notify_waiters();
+    }
 }
 
 /// A read that waits on a topic.

@@ -22,6 +22,8 @@ pub(super) enum Owner {
 pub(super) struct Timers {
     queue: Mutex<BTreeSet<(Instant, Owner)>>,
     has_new_first: Notify,
+    /// Held while entries fire, so that whoever moves the clock also waits for those that the task has taken.
+    firing: Mutex<()>,
 }
 
 /// When an owner's entry is due. The owner keeps it, under its own lock.
@@ -61,6 +63,7 @@ impl Timers {
 impl Namespace {
     /// Acts on every deadline that has passed. Whoever moves the clock calls this to see the effect at once.
     pub fn fire_timers(&self) {
+        let _turn = self.timers.firing.lock();
         let now = self.clock.now().instant;
         while let Some(owner) = self.timers.pop_due(now) {
             match owner {

@@ -26,6 +26,9 @@ pub(super) struct Definition {
     /// Those of Event Hubs, without `$Default`.
     #[serde(default)]
     pub consumer_groups: Vec<String>,
+    /// The leader epoch in which its partitions began. Each reset of the namespace raises it.
+    #[serde(default)]
+    pub first_epoch: i32,
 }
 
 pub struct Topic {
@@ -50,6 +53,10 @@ impl Topic {
 
     pub fn partition_count(&self) -> i32 {
         self.definition.partitions
+    }
+
+    pub fn first_epoch(&self) -> i32 {
+        self.definition.first_epoch
     }
 
     pub fn has_partition(&self, index: i32) -> bool {

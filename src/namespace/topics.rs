@@ -1,7 +1,8 @@
 //! Finding, creating, changing and deleting topics. Each change is in the catalog before anyone sees it.
 
+use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
 use std::{fs, io};
 
 use dashmap::DashMap;
@@ -9,20 +10,24 @@ use tracing::warn;
 use uuid::Uuid;
 
 use super::catalog::{self, Catalog, Stored};
-use super::topic::{Definition, Topic};
+use super::partition::Partition;
+use super::topic::{Definition, Topic, Traffic};
 use super::{Namespace, transactions};
 use crate::capacity::{Limit, Refusal};
 use crate::config::{ConfigError, InvalidTopicName, Overrides, TopicConfig, TopicSpec};
 use crate::limits;
-use crate::record::NotStored;
+use crate::record::{Change, NotStored};
 
 const KEY_PREFIX: &str = "topic/";
+const FIRST_EPOCH_KEY: &str = "first-epoch";
 
 #[derive(Default)]
 pub(super) struct Topics {
     by_name: DashMap<String, Arc<Topic>>,
     by_id: DashMap<Uuid, Arc<Topic>>,
     version: AtomicU64,
+    /// That of new topics. It is above 0 once the namespace has been reset.
+    first_epoch: AtomicI32,
 }
 
 impl Topics {
@@ -31,12 +36,12 @@ impl Topics {
         self.version.load(Ordering::Acquire)
     }
 
-    pub fn has(&self, name: &str) -> bool {
-        self.by_name.contains_key(name)
+    pub fn first_epoch(&self) -> i32 {
+        self.first_epoch.load(Ordering::Acquire)
     }
 
-    fn note_change(&self) {
-        self.version.fetch_add(1, Ordering::Release);
+    pub fn has(&self, name: &str) -> bool {
+        self.by_name.contains_key(name)
     }
 }
 
@@ -93,7 +98,8 @@ impl Namespace {
     /// In order of name. As in Kafka, `__consumer_offsets` appears once a group has used it.
     pub fn topics(&self) -> Vec<Arc<Topic>> {
         let mut topics: Vec<_> = self.topics.by_id.iter().map(|topic| topic.clone()).collect();
-        topics.retain(|topic| !topic.is_internal || topic.inspect(0, |log| log.end_offset() > 0) == Some(true));
+        let is_used = |topic: &Topic| topic.inspect(0, |log| log.end_offset() > log.start_offset()) == Some(true);
+        topics.retain(|topic| !topic.is_internal || is_used(topic));
         topics.sort_unstable_by(|a, b| a.name().cmp(b.name()));
         topics
     }
@@ -106,7 +112,8 @@ impl Namespace {
     pub fn create_topic(&self, new: NewTopic<'_>) -> Result<Arc<Topic>, TopicError> {
         let mut catalog = self.catalog.lock();
         let definition = self.define(&catalog, new)?;
-        self.store_topic(&mut catalog, Uuid::new_v4(), definition)
+        let id = catalog.former_ids.remove(&definition.name).unwrap_or_else(Uuid::new_v4);
+        self.store_topic(&mut catalog, id, definition)
     }
 
     /// Creates a topic that the settings name, or grows it to the count that they give.
@@ -177,20 +184,46 @@ impl Namespace {
         catalog.put(&self.storage, self.clock.now(), &key(topic.id), None::<&Definition>)?;
         catalog.folded_names.remove(&fold(topic.name()));
         catalog.partitions -= topic.partitions.len();
-        self.topics.by_name.remove(topic.name());
-        self.topics.by_id.remove(&topic.id);
-        self.topics.note_change();
+        self.unlist(&topic);
         drop(catalog);
 
-        let close = |partition: &Arc<super::partition::Partition>| {
-            let mut state = partition.lock();
-            state.is_deleted = true;
-            state.wake_watchers();
-            state.log.close()
-        };
-        self.delete_dirs(topic.partitions.iter().filter_map(close).collect());
+        self.discard_partitions(std::slice::from_ref(&topic));
         self.forget_offsets_of(|name| name == topic.name());
         Ok(())
+    }
+
+    /// Puts empty topics in the place of all that there are, in one write. One that stays keeps its id.
+    pub(super) fn replace_topics(&self, definitions: Vec<Definition>) -> Result<(), NotStored> {
+        let mut catalog = self.catalog.lock();
+        let first_epoch = self.topics.first_epoch() + 1;
+        let with_id = |definition: Definition| {
+            let present = self.topic(&definition.name).map(|topic| topic.id);
+            let id = present.or_else(|| catalog.former_ids.remove(&definition.name)).unwrap_or_else(Uuid::new_v4);
+            (id, Definition { first_epoch, ..definition })
+        };
+        let new: HashMap<_, _> = definitions.into_iter().map(with_id).collect();
+        let old: Vec<_> = self.topics().into_iter().filter(|topic| !topic.is_internal).collect();
+        let deleted = || old.iter().filter(|topic| !new.contains_key(&topic.id));
+
+        let mut changes = vec![Change::json(FIRST_EPOCH_KEY, Some(&first_epoch))];
+        changes.extend(deleted().map(|topic| Change::json(&key(topic.id), None::<&Definition>)));
+        changes.extend(new.iter().map(|(&id, definition)| Change::json(&key(id), Some(definition))));
+        catalog.put_all(&self.storage, self.clock.now(), &changes)?;
+
+        self.topics.first_epoch.store(first_epoch, Ordering::Release);
+        if catalog.former_ids.len() >= limits::FORMER_TOPICS {
+            catalog.former_ids.clear();
+        }
+        for topic in deleted() {
+            catalog.former_ids.insert(topic.name().to_owned(), topic.id);
+            self.unlist(topic);
+        }
+        catalog.folded_names.clear();
+        catalog.partitions = 0;
+        let published = new.into_iter().try_for_each(|(id, topic)| self.publish(&mut catalog, id, topic).map(drop));
+        drop(catalog);
+        self.discard_partitions(&old);
+        published.or(Err(NotStored))
     }
 
     /// Applies `change` to a copy of the topic's definition, and stores that unless it only was to be validated.
@@ -216,6 +249,7 @@ impl Namespace {
 
     pub(super) fn restore_topics(&self, stored: &Stored) -> io::Result<()> {
         let mut catalog = self.catalog.lock();
+        self.topics.first_epoch.store(stored.get(FIRST_EPOCH_KEY)?.unwrap_or(0), Ordering::Release);
         for (id, definition) in stored.under(KEY_PREFIX)? {
             self.publish(&mut catalog, id.parse().map_err(io::Error::other)?, definition)?;
         }
@@ -250,6 +284,7 @@ impl Namespace {
             partitions,
             overrides,
             created_ms: self.clock.now().unix_ms,
+            first_epoch: self.topics.first_epoch(),
             ..Definition::default()
         })
     }
@@ -261,13 +296,22 @@ impl Namespace {
 
     /// Makes a stored definition the one that requests see.
     fn publish(&self, catalog: &mut Catalog, id: Uuid, definition: Definition) -> io::Result<Arc<Topic>> {
-        let (mut partitions, traffic, hub) = self
-            .topic_by_id(id)
-            .map(|old| (old.partitions.clone(), old.traffic.clone(), old.hub.clone()))
-            .unwrap_or_default();
-        let owner = id.to_string();
+        let inherit = |old: Arc<Topic>| {
+            if old.first_epoch() == definition.first_epoch {
+                return (old.partitions.clone(), old.traffic.clone(), old.hub.clone());
+            }
+            // Only its receivers outlive a reset.
+            let traffic = Traffic { receives: old.traffic.receives.clone(), ..Traffic::default() };
+            old.hub.turn.store(0, Ordering::Relaxed);
+            (Vec::new(), Arc::new(traffic), old.hub.clone())
+        };
+        let (mut partitions, traffic, hub) = self.topic_by_id(id).map(inherit).unwrap_or_default();
+        // The directories from before a reset are deleted later, so those after it need other names.
+        let owner = Uuid::from_u128(id.as_u128().wrapping_add(definition.first_epoch as u128)).to_string();
         for index in partitions.len() as i32..definition.partitions {
-            partitions.push(self.storage.partition(&owner, index)?);
+            let partition = self.storage.partition(&owner, index)?;
+            partition.lock().log.leader_epoch = definition.first_epoch;
+            partitions.push(partition);
             catalog.partitions += 1;
         }
         for (&index, &start) in &definition.start_offsets {
@@ -285,7 +329,28 @@ impl Namespace {
     fn list(&self, topic: &Arc<Topic>) {
         self.topics.by_id.insert(topic.id, topic.clone());
         self.topics.by_name.insert(topic.name().to_owned(), topic.clone());
-        self.topics.note_change();
+        self.note_topic_change();
+    }
+
+    fn unlist(&self, topic: &Topic) {
+        self.topics.by_name.remove(topic.name());
+        self.topics.by_id.remove(&topic.id);
+        self.note_topic_change();
+    }
+
+    fn note_topic_change(&self) {
+        self.topics.version.fetch_add(1, Ordering::Release);
+        self.watchers.wake_all();
+    }
+
+    fn discard_partitions(&self, topics: &[Arc<Topic>]) {
+        let close = |partition: &Arc<Partition>| {
+            let mut state = partition.lock();
+            state.is_deleted = true;
+            state.wake_watchers();
+            state.log.close()
+        };
+        self.delete_dirs(topics.iter().flat_map(|topic| &topic.partitions).filter_map(close).collect());
     }
 
     /// Nobody waits for this, and the next start finishes it if need be.

@@ -19,11 +19,13 @@ pub(super) const LOG_NAME: &str = "__transaction_state";
 pub(super) struct Transactions {
     pub log: InternalLog,
     by_id: DashMap<String, (Transaction, Alarm)>,
+    /// The ids that a reset found idle. Nothing shows them, but their producers can carry on.
+    former: DashMap<String, Transaction>,
 }
 
 impl Transactions {
     pub fn open(storage: &Storage) -> io::Result<Self> {
-        Ok(Self { log: InternalLog::open(LOG_NAME, 3, storage)?, by_id: DashMap::new() })
+        Ok(Self { log: InternalLog::open(LOG_NAME, 3, storage)?, by_id: DashMap::new(), former: DashMap::new() })
     }
 }
 
@@ -68,7 +70,8 @@ impl Namespace {
     /// Acts on a transactional id. An unknown one is given as a blank, and is kept if that makes it exist.
     pub fn with_transaction<T>(&self, id: &str, act: impl FnOnce(&mut Transaction, &mut dyn Host) -> T) -> T {
         let by_id = &self.transactions.by_id;
-        let mut slot = by_id.get_mut(id).unwrap_or_else(|| by_id.entry(id.to_owned()).or_default());
+        let blank = || (self.transactions.former.remove(id).unwrap_or_default().1, Alarm::default());
+        let mut slot = by_id.get_mut(id).unwrap_or_else(|| by_id.entry(id.to_owned()).or_insert_with(blank));
         let ((transaction, alarm), now) = (&mut *slot, self.clock.now());
         let result = act(transaction, &mut TxnHost { namespace: self, id, now });
         if let Some(deadline_ms) = transaction.deadline_ms(now.unix_ms) {
@@ -103,6 +106,7 @@ impl Namespace {
         topic.append_one(&self.storage, partition, &outcome.marker(producer, now.unix_ms), now)?;
         if topic.name() == OFFSETS_TOPIC {
             self.groups.end_transaction(producer.id, outcome);
+            self.watchers.wake_all();
         }
         Ok(())
     }
@@ -118,10 +122,29 @@ impl Namespace {
     /// Forgets the ids that have had no transaction for `transactional.id.expiration.ms`.
     pub(super) fn expire_transactional_ids(&self) {
         let (now, expiry_ms) = (self.clock.now(), self.config().transactional_id_expiry_ms);
-        self.transactions.by_id.retain(|id, (transaction, _)| {
-            let is_expired = !transaction.is_open() && now.unix_ms - transaction.updated_ms >= expiry_ms;
-            !(is_expired && self.store_transaction(id, None, now).is_ok())
-        });
+        let is_expired = |it: &Transaction| !it.is_open() && now.unix_ms - it.updated_ms >= expiry_ms;
+        self.transactions.former.retain(|_, transaction| !is_expired(transaction));
+        self.transactions
+            .by_id
+            .retain(|id, (transaction, _)| !(is_expired(transaction) && self.store_transaction(id, None, now).is_ok()));
+    }
+
+    /// Aborts what is open, and deletes every transactional id.
+    pub(super) fn reset_transactions(&self) -> Result<(), NotStored> {
+        self.transactional_ids().into_iter().try_for_each(|id| {
+            let idle = self.with_transaction(&id, |transaction, host| {
+                let was_open = transaction.is_open();
+                if was_open {
+                    transaction.init(host, transaction.timeout_ms, None).or(Err(NotStored))?;
+                }
+                self.store_transaction(&id, None, self.clock.now())?;
+                Ok(Some(std::mem::take(transaction)).filter(|_| !was_open))
+            })?;
+            if let Some(idle) = idle {
+                self.transactions.former.insert(id, idle);
+            }
+            Ok(())
+        })
     }
 
     pub(super) fn restore_transactions(&self) -> io::Result<()> {

@@ -44,6 +44,7 @@ pub struct Header {
     pub base_offset: i64,
     /// Of the whole batch, in bytes.
     pub size: usize,
+    pub leader_epoch: i32,
     pub crc: u32,
     pub codec: Codec,
     /// Every record's timestamp is `max_timestamp`, which the broker set.
@@ -64,14 +65,13 @@ impl Header {
     pub const SIZE: usize = 61;
     /// The length field counts only the bytes after itself.
     pub const LENGTH_END: usize = 12;
-    /// Leadership never changes hands, so every partition stays in its first epoch.
-    pub const LEADER_EPOCH: i32 = 0;
 
     /// The header of an uncompressed batch of no particular producer, for [`super::BatchBuilder`] to complete.
     pub fn plain(timestamp: i64) -> Self {
         Self {
             base_offset: 0,
             size: Self::SIZE,
+            leader_epoch: 0,
             crc: 0,
             codec: Codec::None,
             has_append_time: false,
@@ -97,11 +97,13 @@ impl Header {
         if size < Self::SIZE {
             return Err(BatchError::Length);
         }
-        fields.advance(CRC_AT - Self::LENGTH_END);
+        let leader_epoch = fields.get_i32();
+        fields.advance(CRC_AT - MAGIC_AT);
         let (crc, attributes) = (fields.get_u32(), fields.get_i16());
         Ok(Self {
             base_offset,
             size,
+            leader_epoch,
             crc,
             codec: Codec::from_id(attributes & CODEC_BITS)?,
             has_append_time: attributes & APPEND_TIME != 0,
@@ -129,7 +131,7 @@ impl Header {
         let mut fields = &mut batch[..Self::SIZE];
         fields.put_i64(self.base_offset);
         fields.put_i32((self.size - Self::LENGTH_END) as i32);
-        fields.put_i32(Self::LEADER_EPOCH);
+        fields.put_i32(self.leader_epoch);
         fields.put_u8(MAGIC);
         fields.put_u32(0);
         fields.put_i16(
@@ -152,9 +154,9 @@ impl Header {
     }
 
     /// Gives an encoded batch its place in a log. The checksum covers neither field.
-    pub fn stamp(batch: &mut [u8], base_offset: i64) {
+    pub fn stamp(batch: &mut [u8], base_offset: i64, leader_epoch: i32) {
         batch[..8].copy_from_slice(&base_offset.to_be_bytes());
-        batch[Self::LENGTH_END..MAGIC_AT].copy_from_slice(&Self::LEADER_EPOCH.to_be_bytes());
+        batch[Self::LENGTH_END..MAGIC_AT].copy_from_slice(&leader_epoch.to_be_bytes());
     }
 }
 

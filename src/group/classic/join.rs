@@ -6,7 +6,7 @@ use bytes::Bytes;
 use uuid::Uuid;
 
 use super::{Classic, Member, Phase, Protocol};
-use crate::group::{Cause, Context, GroupError, Reply};
+use crate::group::{Cause, Context, Departure, Event, GroupError, Reply};
 
 #[derive(Clone, Debug)]
 pub struct Join {
@@ -110,6 +110,7 @@ impl Classic {
             }
             Arrival::New => {
                 self.expected.remove(&member_id);
+                cx.host.observe(Event::Joined { member_id: &member_id, client_id: &join.client_id });
                 self.protocol_type.clone_from(&join.protocol_type);
                 self.members.insert(join.into_member(reply));
                 self.note_newcomer();
@@ -168,6 +169,8 @@ impl Classic {
     fn replace_static(&mut self, cx: &mut Context<'_>, old_id: &str, join: Join, reply: JoinReply) {
         let (member_id, can_skip_assignment) = (join.member_id.clone(), join.can_skip_assignment);
         let old = self.members.remove(old_id).expect("an instance id belongs to a member");
+        cx.host.observe(Event::Left { member_id: old_id, reason: Departure::Replaced });
+        cx.host.observe(Event::Joined { member_id: &member_id, client_id: &join.client_id });
         let mut member = Member { assignment: old.assignment.clone(), ..join.into_member(reply) };
         member.renew_session(cx);
         self.members.insert(member);

@@ -14,7 +14,7 @@ pub use members::{Member, Protocol};
 pub use sync::{Sync, Synced};
 
 use super::embedded::{Assignment, Subscription};
-use super::{CONSUMER, Caller, Cause, Context, GroupError, Owner};
+use super::{CONSUMER, Caller, Cause, Context, Departure, Event, GroupError, Owner};
 use members::Members;
 use rebalance::Gathering;
 
@@ -77,9 +77,9 @@ impl Classic {
         group
     }
 
-    /// For when the `consumer` protocol has taken over: members that wait for an answer must join again.
-    pub(super) fn dissolve(self) {
-        self.members.into_all().for_each(|member| member.dismiss(&GroupError::Rebalancing));
+    /// Gives this answer to the members that wait for one.
+    pub(super) fn dissolve(self, error: &GroupError) {
+        self.members.into_all().for_each(|member| member.dismiss(error));
     }
 
     pub(super) fn generation(&self) -> i32 {
@@ -182,7 +182,7 @@ impl Classic {
                 instance_id.filter(|_| member_id.is_empty()).and_then(|id| self.members.id_of_instance(id));
             let member_id = by_instance.unwrap_or(member_id).to_owned();
             self.members.identify(&member_id, instance_id)?;
-            self.remove(&member_id);
+            self.remove(cx, &member_id, Departure::Leave);
             left = Some(member_id);
             Ok(())
         });
@@ -191,11 +191,19 @@ impl Classic {
         results
     }
 
+    pub(super) fn expire(&mut self, cx: &mut Context<'_>, member_id: &str) -> Result<(), GroupError> {
+        self.members.identify(member_id, None)?;
+        self.remove(cx, member_id, Departure::Forced);
+        self.rebalance(cx, Cause::Expiry, member_id);
+        Ok(())
+    }
+
     pub(super) fn tick(&mut self, cx: &mut Context<'_>) {
         let now = cx.now.instant;
         self.expected.retain(|_, deadline| *deadline > now);
         self.members.iter_mut().for_each(|member| member.resume_session(now));
-        let expired = self.remove_where(|member| member.session_deadline().is_some_and(|deadline| deadline <= now));
+        let is_due = |member: &Member| member.session_deadline().is_some_and(|deadline| deadline <= now);
+        let expired = self.remove_where(cx, Departure::SessionTimeout, is_due);
         self.after_departures(cx, Cause::Expiry, expired);
         if self.phase == Phase::Stable && self.leader.is_none() {
             self.rebalance(cx, Cause::Migration, "");
@@ -214,18 +222,24 @@ impl Classic {
         if caller.generation == self.generation { Ok(member) } else { Err(GroupError::WrongGeneration) }
     }
 
-    fn remove(&mut self, member_id: &str) {
+    fn remove(&mut self, cx: &mut Context<'_>, member_id: &str, reason: Departure) {
         if let Some(member) = self.members.remove(member_id) {
+            cx.host.observe(Event::Left { member_id, reason });
             member.dismiss(&GroupError::UnknownMember);
         }
         self.leader.take_if(|leader| leader == member_id);
     }
 
     /// Returns the id of one of those removed.
-    fn remove_where(&mut self, is_doomed: impl Fn(&Member) -> bool) -> Option<String> {
+    fn remove_where(
+        &mut self,
+        cx: &mut Context<'_>,
+        reason: Departure,
+        is_doomed: impl Fn(&Member) -> bool,
+    ) -> Option<String> {
         let mut doomed: Vec<_> =
             self.members.iter().filter(|member| is_doomed(member)).map(|member| member.id.clone()).collect();
-        doomed.iter().for_each(|member_id| self.remove(member_id));
+        doomed.iter().for_each(|member_id| self.remove(cx, member_id, reason));
         doomed.pop()
     }
 

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Classic, Phase};
-use crate::group::{Cause, Context, Event, GroupError};
+use super::{Classic, Member, Phase};
+use crate::group::{Cause, Context, Departure, Event, GroupError};
 
 /// Keeps a rebalance time-out of zero from firing without pause.
 const MIN_WAIT: Duration = Duration::from_millis(100);
@@ -17,7 +17,7 @@ pub(super) struct Gathering {
 
 impl Classic {
     /// Starts a rebalance, or moves on the one that is under way.
-    pub(super) fn rebalance(&mut self, cx: &mut Context<'_>, cause: Cause, member_id: &str) {
+    pub(in crate::group) fn rebalance(&mut self, cx: &mut Context<'_>, cause: Cause, member_id: &str) {
         if self.phase != Phase::Joining {
             cx.host.observe(Event::RebalanceStarted { cause, member_id });
             self.rebalancing_since.get_or_insert(cx.now.instant);
@@ -50,7 +50,7 @@ impl Classic {
 
     pub(super) fn time_is_up(&mut self, cx: &mut Context<'_>) {
         if self.phase != Phase::Joining {
-            let laggard = self.remove_where(|member| member.owes_sync);
+            let laggard = self.remove_where(cx, Departure::RebalanceTimeout, |member| member.owes_sync);
             return self.after_departures(cx, Cause::Expiry, laggard);
         }
         match self.gathering.take() {
@@ -64,7 +64,8 @@ impl Classic {
 
     /// Starts the next generation with those who have joined, and with the static members who have not.
     fn finish_joining(&mut self, cx: &mut Context<'_>) {
-        self.remove_where(|member| member.joining.is_none() && member.instance_id.is_none());
+        let is_absent = |member: &Member| member.joining.is_none() && member.instance_id.is_none();
+        self.remove_where(cx, Departure::RebalanceTimeout, is_absent);
         let sitting = self.leader.as_deref().and_then(|leader| self.members.get(leader));
         let leader = sitting.into_iter().chain(self.members.iter()).find(|member| member.joining.is_some());
         if leader.is_none() && !self.members.is_empty() {

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::members::MemberId;
 use super::{ClassicProfile, Consumer, Partitions, Profile, Progress, Subscription};
 use crate::group::{
-    CONSUMER, Caller, Cause, Context, GroupError, Join, JoinRefusal, Joined, Named, Sync, Synced, embedded,
+    CONSUMER, Caller, Cause, Context, Departure, GroupError, Join, JoinRefusal, Joined, Named, Sync, Synced, embedded,
 };
 
 impl Consumer {
@@ -118,7 +118,8 @@ impl Consumer {
             _ => self.members.identify(member_id, instance_id),
         };
         let found: Vec<_> = leaving.iter().map(find).collect();
-        let removed = self.remove(cx, &found.iter().flatten().unique().cloned().collect_vec(), Cause::Leave);
+        let removed =
+            self.remove(cx, &found.iter().flatten().unique().map(|id| (id.clone(), Departure::Leave)).collect_vec());
         found.into_iter().map(|id| id.and(removed.clone())).collect()
     }
 

@@ -2,7 +2,7 @@
 
 use super::members::MemberId;
 use super::{Consumer, Freshness, Partitions, Update};
-use crate::group::{Cause, Context, Event, GroupError};
+use crate::group::{Cause, Context, Departure, Event, GroupError};
 use crate::record::{Change, NotStored, Producer};
 
 pub(super) struct Draft<'a, 'cx> {
@@ -12,6 +12,8 @@ pub(super) struct Draft<'a, 'cx> {
     undo: Vec<Update>,
     /// Why the epoch has risen, and through whom.
     cause: Option<(Cause, MemberId)>,
+    pub newcomer: Option<MemberId>,
+    departed: Vec<(MemberId, Departure)>,
 }
 
 impl Consumer {
@@ -22,15 +24,22 @@ impl Consumer {
     ) -> Result<T, GroupError> {
         // Changes that one assignment will cover count as one rebalance.
         let is_new_round = !self.needs_assignment() || self.is_empty();
-        let mut draft = Draft { group: self, cx, changes: Vec::new(), undo: Vec::new(), cause: None };
+        let (changes, undo, departed) = Default::default();
+        let mut draft = Draft { group: self, cx, changes, undo, cause: None, newcomer: None, departed };
         let result = edit(&mut draft).and_then(|value| Ok(draft.store().map(|()| value)?));
-        let Draft { undo, cause, .. } = draft;
+        let Draft { undo, cause, newcomer, departed, .. } = draft;
         if result.is_err() {
             if !undo.is_empty() {
                 self.freshness = Freshness::default();
             }
             undo.into_iter().rev().for_each(|update| drop(self.apply(update)));
         } else if !undo.is_empty() {
+            for (member_id, reason) in departed {
+                cx.host.observe(Event::Left { member_id: &member_id, reason });
+            }
+            if let Some(id) = newcomer {
+                cx.host.observe(Event::Joined { member_id: &id, client_id: &self.members[&id].profile.client_id });
+            }
             if let Some((cause, member_id)) = cause.filter(|_| is_new_round) {
                 cx.host.observe(Event::RebalanceStarted { cause, member_id: &member_id });
                 self.rebalancing_since.get_or_insert(cx.now.instant);
@@ -54,6 +63,11 @@ impl Draft<'_, '_> {
     /// Adds a member without a record: that of its profile must follow.
     pub fn add_blank(&mut self, id: &MemberId) {
         self.undo.push(self.group.apply(Update::Profile(id.clone(), Some(Box::default()))));
+    }
+
+    pub fn remove(&mut self, id: &MemberId, reason: Departure) -> Result<(), NotStored> {
+        self.departed.push((id.clone(), reason));
+        Update::removal(id).into_iter().try_for_each(|update| self.push(update))
     }
 
     /// Once for a draft, however many reasons it has.

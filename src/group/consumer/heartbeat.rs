@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::draft::Draft;
 use super::members::MemberId;
 use super::{AWAY, Assignor, Consumer, Holding, JOINING, LEAVING, Partitions, Profile, Subscription, Update};
-use crate::group::{Cause, Context, GroupError};
+use crate::group::{Cause, Context, Departure, GroupError};
 use crate::pattern::Pattern;
 
 /// From this size on a newcomer leaves the assignment to the next heartbeat, so that a crowd of them costs one
@@ -137,7 +137,7 @@ impl Consumer {
     fn depart(&mut self, cx: &mut Context<'_>, beat: &Beat<'_>) -> Result<(), GroupError> {
         let id = self.members.identify(beat.member_id, beat.instance_id)?;
         if beat.epoch == LEAVING {
-            return self.remove(cx, &[id], Cause::Leave);
+            return self.remove(cx, &[(id, Departure::Leave)]);
         }
         let holding = Holding { epoch: AWAY, revoking: Partitions::default(), ..self.members[&id].holding.clone() };
         self.change(cx, |draft| Ok(draft.push(Update::Holding(id.clone(), Some(holding)))?))?;
@@ -181,7 +181,8 @@ impl Draft<'_, '_> {
                 let old = &members[&holder];
                 let holding = Holding { epoch: JOINING, previous_epoch: JOINING, ..old.holding.clone() };
                 let heir = Update::arrival(&id, old.profile.clone(), old.target.clone(), holding);
-                Update::removal(&holder).into_iter().chain(heir).try_for_each(|update| self.push(update))?;
+                self.remove(&holder, Departure::Replaced)?;
+                heir.into_iter().try_for_each(|update| self.push(update))?;
             }
             None if is_member => {}
             None => {
@@ -190,6 +191,7 @@ impl Draft<'_, '_> {
                 self.raise_epoch(Cause::Join, &id)?;
             }
         }
+        self.newcomer = (!is_member).then(|| id.clone());
         Ok(id)
     }
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use itertools::Itertools;
 
 use super::{Assignor, Partition, Partitions};
-use crate::group::{Context, Protocol};
+use crate::group::{Context, Departure, Protocol};
 
 /// The epoch of a member that is joining.
 pub const JOINING: i32 = 0;
@@ -122,6 +122,12 @@ impl Member {
 
     pub(super) fn start_deadline(&mut self, cx: &mut Context<'_>) {
         self.deadline.get_or_insert_with(|| cx.deadline_in(self.profile.rebalance_timeout));
+    }
+
+    /// Why its time is up, if it is.
+    pub(super) fn overdue(&self, now: Instant) -> Option<Departure> {
+        let end = self.expires().filter(|&end| end <= now)?;
+        Some(if self.session_ends == Some(end) { Departure::SessionTimeout } else { Departure::RebalanceTimeout })
     }
 
     pub(super) fn expires(&self) -> Option<Instant> {

@@ -28,7 +28,7 @@ pub use partitions::{Partition, Partitions};
 pub use stored::Update;
 pub use topics::TopicShape;
 
-use super::{Caller, Cause, Context, GroupError, Owner};
+use super::{Caller, Cause, Context, Departure, GroupError, Owner};
 use member::Progress;
 use members::{MemberId, Members};
 use topics::{Freshness, Matches, Topics};
@@ -117,11 +117,10 @@ impl Consumer {
     }
 
     pub(super) fn tick(&mut self, cx: &mut Context<'_>) {
-        let is_due = |member: &Member| member.expires().is_some_and(|deadline| deadline <= cx.now.instant);
-        let expired: Vec<_> =
-            self.members.iter().filter(|(_, member)| is_due(member)).map(|(id, _)| id.clone()).collect();
+        let due = self.members.iter().filter_map(|(id, member)| Some((id.clone(), member.overdue(cx.now.instant)?)));
+        let expired: Vec<_> = due.collect();
         // If this cannot be stored the members come back without deadlines, and get new ones below.
-        let _ = self.remove(cx, &expired, Cause::Expiry);
+        let _ = self.remove(cx, &expired);
         let session_timeout = cx.host.settings().session_timeout;
         for member in self.members.iter_mut() {
             if member.session_ends.is_none() {
@@ -134,6 +133,15 @@ impl Consumer {
         if let Some(next) = self.members.iter().filter_map(|(_, member)| member.expires()).min() {
             cx.deadline(next);
         }
+    }
+
+    /// Members move to a new epoch. As the assignors are sticky, they keep their partitions.
+    pub(super) fn force_rebalance(&mut self, cx: &mut Context<'_>) -> Result<(), GroupError> {
+        self.change(cx, |draft| Ok(draft.raise_epoch(Cause::Forced, &MemberId::default())?))
+    }
+
+    pub(super) fn expire(&mut self, cx: &mut Context<'_>, member_id: &str) -> Result<(), GroupError> {
+        self.remove(cx, &[(self.members.identify(member_id, None)?, Departure::Forced)])
     }
 
     /// Returns the update that undoes this one.
@@ -160,12 +168,12 @@ impl Consumer {
         }
     }
 
-    fn remove(&mut self, cx: &mut Context<'_>, ids: &[MemberId], cause: Cause) -> Result<(), GroupError> {
-        let Some(first) = ids.first() else { return Ok(()) };
+    fn remove(&mut self, cx: &mut Context<'_>, leaving: &[(MemberId, Departure)]) -> Result<(), GroupError> {
+        let Some((first, reason)) = leaving.first() else { return Ok(()) };
         self.change(cx, |draft| {
-            ids.iter().flat_map(Update::removal).try_for_each(|update| draft.push(update))?;
+            leaving.iter().try_for_each(|(id, reason)| draft.remove(id, *reason))?;
             draft.refresh_topics(None)?;
-            Ok(draft.raise_epoch(cause, first)?)
+            Ok(draft.raise_epoch(reason.cause(), first)?)
         })
     }
 

@@ -45,6 +45,7 @@ impl Host for Broker {
         match event {
             Event::RebalanceStarted { cause, .. } => self.started.push(cause),
             Event::RebalanceEnded { took } => self.ended.push(took),
+            Event::Joined { .. } | Event::Left { .. } => {}
         }
     }
 
@@ -62,6 +63,10 @@ impl Host for Broker {
 
     fn topics_version(&self) -> u64 {
         self.topics_version
+    }
+
+    fn was_reset(&self) -> bool {
+        false
     }
 }
 

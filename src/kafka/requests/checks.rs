@@ -14,7 +14,6 @@ use crate::group::GroupError;
 use crate::kafka::context::Context;
 use crate::kafka::failure::{Failure, require};
 use crate::namespace::{Isolation, Topic, TopicError};
-use crate::record::Header;
 use crate::txn::{Host, Transaction, TxnError};
 
 /// A topic as it was looked up once for all its partitions in a request.
@@ -36,8 +35,8 @@ pub fn partition_of(topic: &LookedUp, index: i32) -> Result<&Arc<Topic>, Failure
 pub fn check_leader_epoch(topic: &LookedUp, index: i32, known_epoch: i32) -> Result<&Arc<Topic>, Failure> {
     let topic = partition_of(topic, index)?;
     match known_epoch {
-        -1 | Header::LEADER_EPOCH => Ok(topic),
-        ..-1 => Err(FencedLeaderEpoch.into()),
+        known if known == -1 || known == topic.first_epoch() => Ok(topic),
+        known if known < topic.first_epoch() => Err(FencedLeaderEpoch.into()),
         _ => Err(UnknownLeaderEpoch.into()),
     }
 }

@@ -12,7 +12,6 @@ use crate::auth::{Operation, Resource};
 use crate::kafka::context::{Context, text};
 use crate::kafka::failure::require;
 use crate::namespace::Topic;
-use crate::record::Header;
 
 pub fn handle(cx: &Context<'_>, request: DescribeTopicPartitionsRequest) -> DescribeTopicPartitionsResponse {
     let mut names: BTreeSet<_> = request.topics.iter().map(|topic| topic.name.to_string()).collect();
@@ -54,7 +53,7 @@ fn describe(cx: &Context<'_>, topic: &Topic, partitions: Range<i32>) -> Describe
     // The Java client cannot read null for the two lists of eligible leaders.
     let partition = DescribeTopicPartitionsResponsePartition::default()
         .with_leader_id(node)
-        .with_leader_epoch(Header::LEADER_EPOCH)
+        .with_leader_epoch(topic.first_epoch())
         .with_replica_nodes(vec![node])
         .with_isr_nodes(vec![node])
         .with_eligible_leader_replicas(Some(Vec::new()))

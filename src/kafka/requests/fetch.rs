@@ -45,7 +45,8 @@ pub async fn handle(cx: &Context<'_>, request: FetchRequest) -> Result<Reply, Cl
         FetchResponse::default().with_session_id(session_id).with_throttle_time_ms(throttle_ms(cx, fetched.hold));
     let (mut ranges, mut told) = (Vec::new(), Vec::<(SessionPartition, bool)>::new());
     for (mut asked, refusal) in asked.into_iter().zip(refusals) {
-        let read = refusal.map_or_else(|| reads.next().expect("one read for each want"), Err);
+        let mut next_read = || reads.next().expect("one read for each want");
+        let read = refusal.map_or_else(|| next_read().map_err(|failure| unless_reset(cx, &asked, failure)), Err);
         let marks = read.as_ref().ok().map(|read| [read.start_offset, read.stable_offset, read.end_offset]);
         let has_records = read.as_ref().is_ok_and(|read| read.batches.is_some());
         if !has_records && marks.is_some() && marks == asked.marks {
@@ -127,6 +128,19 @@ fn check(cx: &Context<'_>, asked: &[SessionPartition]) -> (Vec<Want>, Vec<Option
         }
     }
     (wants, refusals)
+}
+
+/// A partition that went while it was read, and is there again, has been reset. Only a client that knows leader epochs
+/// can find out by itself that its position is gone.
+fn unless_reset(cx: &Context<'_>, asked: &SessionPartition, failure: Failure) -> Failure {
+    let topic = match &asked.topic {
+        TopicRef::Name(name) => cx.namespace.topic(name),
+        TopicRef::Id(id) => cx.namespace.topic_by_id(*id),
+    };
+    if failure.error != UnknownTopicOrPartition || !topic.is_some_and(|topic| topic.has_partition(asked.partition)) {
+        return failure;
+    }
+    if asked.leader_epoch < 0 && asked.offset > 0 { OffsetOutOfRange } else { NotLeaderOrFollower }.into()
 }
 
 /// A partition's answer, and its records if they are not in it.

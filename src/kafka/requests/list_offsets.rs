@@ -11,7 +11,6 @@ use crate::auth::Operation;
 use crate::kafka::context::Context;
 use crate::kafka::failure::{ErrorFields, Failure, require};
 use crate::namespace::Seek;
-use crate::record::Header;
 
 pub fn handle(cx: &Context<'_>, request: ListOffsetsRequest) -> ListOffsetsResponse {
     let asked = request
@@ -36,7 +35,8 @@ pub fn handle(cx: &Context<'_>, request: ListOffsetsRequest) -> ListOffsetsRespo
             let found = find(partition);
             let answer = ListOffsetsPartitionResponse::default().with_partition_index(partition.partition_index);
             let Ok(Some(found)) = found else { return answer.with_error_code(found.code()) };
-            let leader_epoch = if cx.version >= 4 && !cx.answers_as_event_hubs() { Header::LEADER_EPOCH } else { -1 };
+            let with_epochs = topic.as_ref().ok().filter(|_| cx.version >= 4 && !cx.answers_as_event_hubs());
+            let leader_epoch = with_epochs.map_or(-1, |topic| topic.first_epoch());
             answer.with_offset(found.offset).with_timestamp(found.timestamp).with_leader_epoch(leader_epoch)
         });
         ListOffsetsTopicResponse::default().with_name(asked.name.clone()).with_partitions(partitions.collect_vec())

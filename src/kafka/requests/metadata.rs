@@ -16,7 +16,6 @@ use crate::auth::{Operation, Resource};
 use crate::kafka::context::{Context, Node, text};
 use crate::kafka::failure::{ErrorFields, Failure, require};
 use crate::namespace::{NewTopic, Topic, TopicError};
-use crate::record::Header;
 
 pub fn handle(cx: &Context<'_>, request: MetadataRequest) -> MetadataResponse {
     let Node { id, host, port } = cx.node();
@@ -26,7 +25,7 @@ pub fn handle(cx: &Context<'_>, request: MetadataRequest) -> MetadataResponse {
             if cx.answers_as_event_hubs() {
                 return partition;
             }
-            partition.with_leader_epoch(Header::LEADER_EPOCH).with_replica_nodes(vec![id]).with_isr_nodes(vec![id])
+            partition.with_leader_epoch(topic.first_epoch()).with_replica_nodes(vec![id]).with_isr_nodes(vec![id])
         };
         let operations =
             cx.authorized_operations(request.include_topic_authorized_operations, Resource::Topic(topic.name()));

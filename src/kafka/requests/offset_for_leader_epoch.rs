@@ -1,4 +1,5 @@
 //! OffsetForLeaderEpoch v2-4. Every record is of the first epoch, so that epoch ends where the log does.
+//! Earlier epochs are from before a reset. They end at offset 0, which sends their readers back to the start.
 
 use kafka_protocol::messages::offset_for_leader_epoch_response::{EpochEndOffset, OffsetForLeaderTopicResult};
 use kafka_protocol::messages::{OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse};
@@ -8,7 +9,6 @@ use crate::auth::Operation;
 use crate::kafka::context::Context;
 use crate::kafka::failure::ErrorFields;
 use crate::log::Log;
-use crate::record::Header;
 
 pub fn handle(cx: &Context<'_>, request: OffsetForLeaderEpochRequest) -> OffsetForLeaderEpochResponse {
     let topics = request.topics.into_iter().map(|asked| {
@@ -16,9 +16,12 @@ pub fn handle(cx: &Context<'_>, request: OffsetForLeaderEpochRequest) -> OffsetF
         let partitions = asked.partitions.iter().map(|asked| {
             let topic = check_leader_epoch(&topic, asked.partition, asked.current_leader_epoch);
             let answer = EpochEndOffset::default().with_partition(asked.partition).with_error_code(topic.code());
-            let topic = topic.ok().filter(|_| asked.leader_epoch == Header::LEADER_EPOCH);
-            match topic.and_then(|topic| topic.inspect(asked.partition, Log::end_offset)) {
-                Some(end) => answer.with_leader_epoch(Header::LEADER_EPOCH).with_end_offset(end),
+            let end = topic.ok().and_then(|topic| match asked.leader_epoch {
+                epoch if epoch == topic.first_epoch() => topic.inspect(asked.partition, Log::end_offset),
+                epoch => (0..topic.first_epoch()).contains(&epoch).then_some(0),
+            });
+            match end {
+                Some(end) => answer.with_leader_epoch(asked.leader_epoch).with_end_offset(end),
                 None => answer,
             }
         });

@@ -12,6 +12,7 @@ use crate::limits::AUTOSCALE_HISTORY;
 use crate::metrics::{Scrape, series};
 use crate::namespace::Namespace;
 use crate::namespace::catalog::Stored;
+use crate::record::{Change, NotStored};
 
 const PREFIX: &str = "autoscale/history/";
 /// The decisions that are also metrics, for a dashboard to list.
@@ -26,9 +27,17 @@ pub struct HistoryEntry {
     notifications: Vec<Delivery>,
 }
 
+impl HistoryEntry {
+    fn key(&self) -> String {
+        format!("{PREFIX}{}", self.id % AUTOSCALE_HISTORY as u64)
+    }
+}
+
 pub(super) struct History {
     /// Oldest first.
     entries: VecDeque<HistoryEntry>,
+    /// It outlives a reset, since notifications that are under way name their entries by id.
+    last_id: u64,
     /// Since the start.
     outcomes: HashMap<Outcome, u64>,
     deliveries: HashMap<Status, u64>,
@@ -39,7 +48,8 @@ impl History {
         let mut entries: Vec<HistoryEntry> = stored.under(PREFIX)?.into_iter().map(|(_, entry)| entry).collect();
         entries.sort_by_key(|entry| entry.id);
         entries.iter_mut().flat_map(|entry| &mut entry.notifications).for_each(Delivery::abandon);
-        Ok(Self { entries: entries.into(), outcomes: HashMap::new(), deliveries: HashMap::new() })
+        let last_id = entries.last().map_or(0, |latest| latest.id);
+        Ok(Self { entries: entries.into(), last_id, outcomes: HashMap::new(), deliveries: HashMap::new() })
     }
 
     pub fn latest(&self) -> Option<&Decision> {
@@ -71,7 +81,8 @@ impl Namespace {
 
     pub(super) fn record_decision(&self, setting: &Setting, decision: Decision) {
         let mut history = self.autoscale.history.lock();
-        let id = history.entries.back().map_or(1, |latest| latest.id + 1);
+        history.last_id += 1;
+        let id = history.last_id;
         let notifications = if decision.is_taken() { self.post_notices(id, setting, &decision) } else { Vec::new() };
         *history.outcomes.entry(decision.outcome).or_default() += 1;
         notifications.iter().for_each(|delivery| *history.deliveries.entry(delivery.status).or_default() += 1);
@@ -94,9 +105,18 @@ impl Namespace {
         }
     }
 
+    pub(super) fn forget_decisions(&self) -> Result<(), NotStored> {
+        let entries = &mut self.autoscale.history.lock().entries;
+        let changes: Vec<_> = entries.iter().map(|entry| Change::json(&entry.key(), None::<&()>)).collect();
+        if !changes.is_empty() {
+            self.catalog.lock().put_all(&self.storage, self.clock.now(), &changes)?;
+            entries.clear();
+        }
+        Ok(())
+    }
+
     fn store_entry(&self, entry: &HistoryEntry) {
-        let key = format!("{PREFIX}{}", entry.id % AUTOSCALE_HISTORY as u64);
         // A failure has been logged, and is no reason to stop scaling.
-        let _ = self.catalog.lock().put(&self.storage, self.clock.now(), &key, Some(entry));
+        let _ = self.catalog.lock().put(&self.storage, self.clock.now(), &entry.key(), Some(entry));
     }
 }

@@ -32,6 +32,8 @@ const SETTING: &str = "autoscale/setting";
 
 pub(super) struct Autoscale {
     pace: Pace,
+    /// The file in the settings, to which a reset returns.
+    configured: Option<Given>,
     /// What to follow from the start.
     first: Mutex<Option<Setting>>,
     running: Mutex<Option<Running>>,
@@ -87,7 +89,8 @@ struct RuleStatus {
 impl Autoscale {
     /// A file in the settings comes before what the control API was given before a restart.
     pub fn open(settings: &NamespaceSettings, plan: &Plan, stored: &Stored) -> Result<Self, OpenError> {
-        let first = match Given::read(settings)? {
+        let configured = Given::read(settings)?;
+        let first = match &configured {
             Some(given) => Some(given.setting_for(plan)?),
             None => stored
                 .get::<Given>(SETTING)?
@@ -95,6 +98,7 @@ impl Autoscale {
         };
         Ok(Self {
             pace: Pace::of(settings),
+            configured,
             first: Mutex::new(first),
             running: Mutex::default(),
             history: Mutex::new(History::open(stored)?),
@@ -122,6 +126,22 @@ impl Namespace {
         let stored = self.catalog.lock().put(&self.storage, self.clock.now(), SETTING, given);
         stored.map_err(|NotStored| AutoscaleError::NotStored)?;
         match setting {
+            Some(setting) => self.follow(&mut running, setting),
+            None => *running = None,
+        }
+        Ok(())
+    }
+
+    /// Back to the configured units and setting, with no debts and no history.
+    pub(super) fn reset_capacity(&self) -> Result<(), NotStored> {
+        let mut running = self.autoscale.running.lock();
+        self.forget_decisions()?;
+        if running.is_some() {
+            self.catalog.lock().put(&self.storage, self.clock.now(), SETTING, None::<&Given>)?;
+        }
+        self.throttle.reset(self.clock.now());
+        // It was good for this plan at the start.
+        match self.autoscale.configured.as_ref().and_then(|given| given.setting_for(&self.plan).ok()) {
             Some(setting) => self.follow(&mut running, setting),
             None => *running = None,
         }
