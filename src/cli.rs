@@ -8,11 +8,10 @@ use std::process::ExitCode;
 
 use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
-use tokio::runtime::Builder;
 
 use crate::config::{NamespaceSettings, Settings};
 use crate::planner::{PlanCommand, SimulateCommand};
-use crate::server::Server;
+use crate::server::{self, Server};
 
 /// A small Kafka broker for tests that runs out of capacity where Azure Event Hubs would.
 ///
@@ -102,12 +101,7 @@ fn server_settings(
 }
 
 fn run(settings: &Settings) -> Result<(), Box<dyn Error>> {
-    raise_file_limit();
-    let runtime = match settings.server.threads.map_or(1, usize::from) {
-        1 => Builder::new_current_thread().enable_all().build(),
-        threads => Builder::new_multi_thread().worker_threads(threads).enable_all().build(),
-    };
-    runtime?.block_on(async {
+    server::runtime(&settings.server)?.block_on(async {
         let signalled = stop_signal()?;
         let server = Server::start(settings)?;
         let amqp = [("amqp", server.amqp_address()), ("amqps", server.amqps_address())];
@@ -124,21 +118,6 @@ fn run(settings: &Settings) -> Result<(), Box<dyn Error>> {
         signalled.await;
         server.stop().await.map_err(|error| format!("the last flush failed: {error}").into())
     })
-}
-
-/// The usual soft limit of 1,024 is for programs that use `select`.
-fn raise_file_limit() {
-    #[cfg(unix)]
-    {
-        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-        /// macOS reports no hard limit, but refuses a soft one above this.
-        const OPEN_MAX: u64 = 10_240;
-        let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-        let _ = setrlimit(
-            Resource::Nofile,
-            Rlimit { current: current.map(|current| current.max(maximum.unwrap_or(OPEN_MAX))), maximum },
-        );
-    }
 }
 
 /// Listens from the call on, so that a signal just after the ready line is not missed.

@@ -1,7 +1,7 @@
 //! Penstock is a small Kafka broker for tests that runs out of capacity where Azure Event Hubs would.
 //!
-//! [`Server`] runs one inside another program. `docs/architecture.md` explains the layers below; each
-//! imports only from those after it.
+//! [`Penstock`] runs one for a test, and [`Server`] one on the runtime of another program.
+//! `docs/architecture.md` explains the layers below; each imports only from those after it.
 
 // Wiring
 pub mod cli;
@@ -15,6 +15,7 @@ mod http;
 mod kafka;
 
 // Tools
+mod control;
 mod planner;
 
 // Core
@@ -57,4 +58,12 @@ pub use config::{
     ListenerSpec, NamespaceName, NamespaceSettings, NamespaceSpec, NotifySettings, Protocol, Rights, Secret,
     ServerSettings, Settings, SmtpSecurity, Tier, TlsSettings, TopicSpec, UserSpec,
 };
-pub use server::{Server, StartError};
+pub use control::ControlError;
+pub use control::clock::ClockReading;
+pub use control::groups::{GroupInfo, GroupSummary, MemberInfo, PartitionLag};
+pub use control::records::{Record, RecordPage, RecordQuery};
+pub use control::seed::{Partitioner, Seeded};
+pub use control::topics::{PartitionInfo, TopicInfo};
+pub use control::wait::Found;
+pub use group::{Cause, Departure, Happening, Move, TimelineEvent};
+pub use server::{Controls, Penstock, Server, StartError, Waiting};

@@ -71,6 +71,16 @@ pub const TIMELINE_MOVES: usize = 20_000;
 /// Topics whose ids are remembered after a reset has deleted them. With more, the next reset forgets them all.
 pub const FORMER_TOPICS: usize = 10_000;
 
+/// The largest seed, which is held in memory until all of it is checked. A larger one gets status 413.
+pub const SEED_BYTES: usize = 64 * MIB;
+
+/// Records, and their bytes, at which the control API ends a page of them.
+pub const PAGE_RECORDS: usize = 100_000;
+pub const PAGE_BYTES: u64 = 16 * MIB as u64;
+
+/// The longest time-out of a wait of the control API. A longer one gets status 422.
+pub const LONGEST_WAIT: Duration = Duration::from_secs(3600);
+
 /// Namespaces in one process. A request for more gets status 409.
 pub const NAMESPACES: usize = 1000;
 

@@ -6,7 +6,11 @@ use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-/// The file's text as UTF-8. A byte-order mark, which Windows tools write, names another encoding.
 pub fn open(path: &Path) -> io::Result<impl Read + use<>> {
-    Ok(DecodeReaderBytesBuilder::new().strip_bom(true).utf8_passthru(true).build(File::open(path)?))
+    File::open(path).map(decode)
+}
+
+/// The file's text as UTF-8. A byte-order mark, which Windows tools write, names another encoding.
+pub fn decode(file: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().strip_bom(true).utf8_passthru(true).build(file)
 }

@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use axum::extract::rejection::JsonRejection;
 use axum::routing::get;
 use axum::{Extension, Json, Router};
 use serde::{Deserialize, Serialize};
 use utoipa::{OpenApi, ToSchema};
 
-use super::{ApiError, App, Scoped};
+use super::{ApiError, App, NoQuery, Scoped};
 use crate::capacity::{Limit, PlanError, Step};
 
 pub fn routes() -> Router<Arc<App>> {
@@ -52,7 +51,7 @@ struct CapacityChange {
 /// Read the tier, the units and their history, and the use of each limit
 #[utoipa::path(get, path = "/capacity", operation_id = "read_capacity",
     responses((status = OK, body = Capacity)))]
-async fn read(Extension(namespace): Scoped) -> Json<Capacity> {
+async fn read(Extension(namespace): Scoped, _: NoQuery) -> Json<Capacity> {
     let plan = &namespace.plan;
     let metered = namespace.with_gate(|gate, now| Capacity {
         units: Some(gate.units()),
@@ -75,12 +74,12 @@ async fn read(Extension(namespace): Scoped) -> Json<Capacity> {
     responses((status = OK, body = Capacity)))]
 async fn change(
     namespace: Scoped,
-    body: Result<Json<CapacityChange>, JsonRejection>,
+    _: NoQuery,
+    Json(CapacityChange { units, auto_inflate }): Json<CapacityChange>,
 ) -> Result<Json<Capacity>, ApiError> {
-    let Json(CapacityChange { units, auto_inflate }) = body?;
     let scaled = namespace.with_gate(|gate, now| {
         gate.scale(now, units, auto_inflate.unwrap_or(gate.auto_inflate()), "set over the control API")
     });
     scaled.unwrap_or(Err(PlanError::NoUnits)).map_err(ApiError::invalid)?;
-    Ok(read(namespace).await)
+    Ok(read(namespace, NoQuery).await)
 }

@@ -11,12 +11,22 @@ use tokio::task::JoinError;
 use utoipa::ToSchema;
 
 use super::HostError;
+use crate::control::ControlError;
+use crate::control::wait::Found;
 
 pub struct ApiError(pub StatusCode, pub String);
 
 #[derive(Serialize, ToSchema)]
 pub struct Problem {
     error: String,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct TimedOut {
+    error: String,
+    /// Null if there is no such group or topic.
+    #[schema(value_type = Option<Found>)]
+    found: Option<Box<Found>>,
 }
 
 impl ApiError {
@@ -47,6 +57,22 @@ impl From<HostError> for ApiError {
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         (self.0, Json(Problem { error: self.1 })).into_response()
+    }
+}
+
+impl IntoResponse for ControlError {
+    fn into_response(self) -> Response {
+        let error = self.to_string();
+        let status = match self {
+            Self::NotFound(_) | Self::Stopped => StatusCode::NOT_FOUND,
+            Self::Invalid(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            Self::Conflict(_) => StatusCode::CONFLICT,
+            Self::Failed(_) => StatusCode::INTERNAL_SERVER_ERROR,
+            Self::TimedOut { found, .. } => {
+                return (StatusCode::REQUEST_TIMEOUT, Json(TimedOut { error, found })).into_response();
+            }
+        };
+        ApiError(status, error).into_response()
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query};
 use axum::http::StatusCode;
 use axum::routing::{get, put};
@@ -10,7 +9,7 @@ use axum::{Json, Router};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, OpenApi, ToSchema};
 
-use super::{ApiError, App, Scoped};
+use super::{ApiError, App, NoInput, NoQuery, Scoped};
 use crate::namespace::HubError;
 use crate::partitioner;
 
@@ -34,6 +33,7 @@ struct Hub {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
 struct Key {
     key: String,
 }
@@ -53,7 +53,7 @@ struct Placement {
 /// Describe a hub
 #[utoipa::path(get, path = "/hubs/{hub}", operation_id = "describe_hub",
     params(("hub" = String, Path)), responses((status = OK, body = Hub)))]
-async fn describe(namespace: Scoped, Path(hub): Path<String>) -> Result<Json<Hub>, ApiError> {
+async fn describe(namespace: Scoped, Path(hub): Path<String>, _: NoQuery) -> Result<Json<Hub>, ApiError> {
     let hub = namespace.hub(&hub)?;
     let consumer_groups = hub.consumer_groups().map(str::to_owned).collect();
     Ok(Json(Hub { name: hub.name().to_owned(), partitions: hub.partition_count(), consumer_groups }))
@@ -65,9 +65,8 @@ async fn describe(namespace: Scoped, Path(hub): Path<String>) -> Result<Json<Hub
 async fn place(
     namespace: Scoped,
     Path(hub): Path<String>,
-    key: Result<Query<Key>, QueryRejection>,
+    Query(Key { key }): Query<Key>,
 ) -> Result<Json<Placement>, ApiError> {
-    let Query(Key { key }) = key.map_err(|rejection| ApiError(rejection.status(), rejection.body_text()))?;
     let partitions = namespace.hub(&hub)?.width();
     Ok(Json(Placement {
         partitions: partitions.get(),
@@ -81,14 +80,22 @@ async fn place(
 #[utoipa::path(put, path = "/hubs/{hub}/consumer-groups/{group}", operation_id = "create_consumer_group",
     params(("hub" = String, Path), ("group" = String, Path)),
     responses((status = CREATED, description = "Created"), (status = OK, description = "It was there already")))]
-async fn create_group(namespace: Scoped, Path((hub, group)): Path<(String, String)>) -> Result<StatusCode, ApiError> {
+async fn create_group(
+    namespace: Scoped,
+    Path((hub, group)): Path<(String, String)>,
+    _: NoInput,
+) -> Result<StatusCode, ApiError> {
     Ok(if namespace.create_consumer_group(&hub, &group)? { StatusCode::CREATED } else { StatusCode::OK })
 }
 
 /// Delete an Event Hubs consumer group, and disconnect its receivers
 #[utoipa::path(delete, path = "/hubs/{hub}/consumer-groups/{group}", operation_id = "delete_consumer_group",
     params(("hub" = String, Path), ("group" = String, Path)), responses((status = NO_CONTENT, description = "Deleted")))]
-async fn delete_group(namespace: Scoped, Path((hub, group)): Path<(String, String)>) -> Result<StatusCode, ApiError> {
+async fn delete_group(
+    namespace: Scoped,
+    Path((hub, group)): Path<(String, String)>,
+    _: NoInput,
+) -> Result<StatusCode, ApiError> {
     namespace.delete_consumer_group(&hub, &group)?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -4,15 +4,19 @@ mod autoscale;
 mod capacity;
 mod clock;
 mod error;
+mod groups;
 mod guard;
 mod hubs;
+mod input;
 mod login;
 mod namespaces;
 mod openapi;
 mod published;
+mod records;
 mod reset;
 mod scope;
 mod send;
+mod topics;
 
 use std::cell::LazyCell;
 use std::io;
@@ -37,7 +41,10 @@ use crate::metrics::Scrape;
 use crate::namespace::{Namespace, Namespaces};
 use crate::published::Published;
 use error::ApiError;
+use input::{NoInput, NoQuery};
 use scope::Scoped;
+
+type Answer<T> = crate::control::Outcome<Json<T>>;
 
 pub struct App {
     pub namespaces: Arc<Namespaces>,
@@ -85,6 +92,9 @@ fn router(app: App) -> IntoMakeServiceWithConnectInfo<Router, SocketAddr> {
     let app = Arc::new(app);
     let control = clock::routes()
         .merge(reset::routes())
+        .merge(topics::routes())
+        .merge(records::routes())
+        .merge(groups::routes())
         .merge(hubs::routes())
         .merge(published::routes())
         .merge(capacity::routes())
@@ -96,6 +106,7 @@ fn router(app: App) -> IntoMakeServiceWithConnectInfo<Router, SocketAddr> {
     // Around the routes and not on them, since choosing the namespace changes the path.
     let control = Router::new()
         .fallback_service(control)
+        .layer(middleware::from_fn(input::refuse_in_json))
         .layer(middleware::from_fn_with_state(app.clone(), login::require_user))
         .layer(middleware::from_fn_with_state(app.clone(), scope::choose))
         .layer(middleware::from_fn_with_state(app.clone(), guard::refuse_forged));
@@ -105,6 +116,7 @@ fn router(app: App) -> IntoMakeServiceWithConnectInfo<Router, SocketAddr> {
         .route("/ca.pem", get(authority))
         .merge(send::routes().route_layer(middleware::from_fn_with_state(app.clone(), guard::refuse_pages)))
         .nest_service("/api/v1", control)
+        .fallback(async || ApiError::no_path())
         .with_state(app)
         .into_make_service_with_connect_info()
 }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use axum::extract::State;
-use axum::extract::rejection::JsonRejection;
 use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Extension, Json, Router};
@@ -12,7 +11,7 @@ use serde_json::{Map, Value};
 use utoipa::openapi::{ObjectBuilder, RefOr, Schema, Type};
 use utoipa::{OpenApi, PartialSchema, ToSchema};
 
-use super::{ApiError, App, Scoped};
+use super::{ApiError, App, NoInput, NoQuery, Scoped};
 use crate::config::{NamespaceName, NamespaceSpec};
 use crate::namespace::Namespace;
 
@@ -62,7 +61,7 @@ fn summary(app: &App, namespace: &Namespace) -> NamespaceSummary {
 /// List the namespaces
 #[utoipa::path(get, path = "/namespaces", operation_id = "list_namespaces",
     responses((status = OK, body = Vec<NamespaceSummary>)))]
-async fn list(State(app): State<Arc<App>>) -> Json<Vec<NamespaceSummary>> {
+async fn list(State(app): State<Arc<App>>, _: NoQuery) -> Json<Vec<NamespaceSummary>> {
     Json(app.namespaces.all().iter().map(|namespace| summary(&app, namespace)).collect())
 }
 
@@ -71,9 +70,9 @@ async fn list(State(app): State<Arc<App>>) -> Json<Vec<NamespaceSummary>> {
     responses((status = CREATED, body = NamespaceSummary)))]
 async fn create(
     State(app): State<Arc<App>>,
-    body: Result<Json<Map<String, Value>>, JsonRejection>,
+    _: NoQuery,
+    Json(mut fields): Json<Map<String, Value>>,
 ) -> Result<(StatusCode, Json<NamespaceSummary>), ApiError> {
-    let Json(mut fields) = body?;
     let name = fields.remove("name").unwrap_or_default().as_str().unwrap_or_default().parse::<NamespaceName>();
     let name = name.map_err(|cause| ApiError::invalid(format_args!("name: {cause}")))?;
     let spec = NamespaceSpec::from_request(fields).map_err(ApiError::invalid)?;
@@ -84,14 +83,14 @@ async fn create(
 /// Describe a namespace
 #[utoipa::path(get, path = "/namespaces/{name}", operation_id = "read_namespace", params(("name" = String, Path)),
     responses((status = OK, body = NamespaceSummary)))]
-async fn read(State(app): State<Arc<App>>, Extension(namespace): Scoped) -> Json<NamespaceSummary> {
+async fn read(State(app): State<Arc<App>>, Extension(namespace): Scoped, _: NoQuery) -> Json<NamespaceSummary> {
     Json(summary(&app, &namespace))
 }
 
 /// Remove a namespace, with its connections, its port and all its data
 #[utoipa::path(delete, path = "/namespaces/{name}", operation_id = "remove_namespace", params(("name" = String, Path)),
     responses((status = NO_CONTENT)))]
-async fn remove(State(app): State<Arc<App>>, Extension(namespace): Scoped) -> Result<StatusCode, ApiError> {
+async fn remove(State(app): State<Arc<App>>, Extension(namespace): Scoped, _: NoInput) -> Result<StatusCode, ApiError> {
     app.host.clone().remove(namespace).await??;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -7,7 +7,7 @@ use utoipa::openapi::{Content, PathItem, Ref, Required, ResponseBuilder};
 use utoipa::{OpenApi, PartialSchema};
 
 use super::error::Problem;
-use super::{autoscale, capacity, clock, hubs, namespaces, published, reset};
+use super::{autoscale, capacity, clock, groups, hubs, namespaces, published, records, reset, topics};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -25,7 +25,10 @@ pub async fn document() -> Json<utoipa::openapi::OpenApi> {
         capacity::Doc::openapi(),
         clock::Doc::openapi(),
         hubs::Doc::openapi(),
+        groups::Doc::openapi(),
+        records::Doc::openapi(),
         reset::Doc::openapi(),
+        topics::Doc::openapi(),
     ] {
         document.merge(of_each_namespace);
     }

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use axum::Router;
-use axum::http::StatusCode;
 use axum::routing::post;
-use utoipa::OpenApi;
+use axum::{Extension, Json, Router};
+use serde::Serialize;
+use utoipa::{OpenApi, ToSchema};
 
-use super::{ApiError, App, Scoped};
+use super::{Answer, App, NoInput, Scoped};
+use crate::control;
 
 pub fn routes() -> Router<Arc<App>> {
     Router::new().route("/reset", post(reset))
@@ -17,8 +18,16 @@ pub fn routes() -> Router<Arc<App>> {
 #[openapi(paths(reset))]
 pub struct Doc;
 
+#[derive(Serialize, ToSchema)]
+struct Reset {
+    namespace: String,
+}
+
 /// Go back to the configured topics, with no records, groups, transactions or spent capacity
-#[utoipa::path(post, path = "/reset", operation_id = "reset", responses((status = OK)))]
-async fn reset(namespace: Scoped) -> Result<(), ApiError> {
-    namespace.reset().map_err(|error| ApiError(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))
+///
+/// Connected clients carry on. Credentials and ACLs stay.
+#[utoipa::path(post, path = "/reset", operation_id = "reset", responses((status = OK, body = Reset)))]
+async fn reset(Extension(namespace): Scoped, _: NoInput) -> Answer<Reset> {
+    control::reset(namespace.clone()).await?;
+    Ok(Json(Reset { namespace: namespace.name.clone() }))
 }

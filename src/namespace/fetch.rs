@@ -26,7 +26,7 @@ pub enum Isolation {
 }
 
 impl Isolation {
-    fn end_of(self, log: &Log) -> i64 {
+    pub(super) fn end_of(self, log: &Log) -> i64 {
         if self == Self::Committed { log.stable_offset() } else { log.end_offset() }
     }
 }
@@ -219,7 +219,7 @@ impl Namespace {
         self.read_log(&want.topic, want.partition, if_in_range)?.ok_or(ReadError::OutOfRange)
     }
 
-    fn read_log<T>(
+    pub(super) fn read_log<T>(
         &self,
         topic: &Topic,
         partition: i32,
@@ -228,7 +228,7 @@ impl Namespace {
         topic.inspect(partition, read).ok_or(ReadError::UnknownPartition)?.map_err(|cause| self.unreadable(&cause))
     }
 
-    fn unreadable(&self, cause: &io::Error) -> ReadError {
+    pub(super) fn unreadable(&self, cause: &io::Error) -> ReadError {
         self.storage.failed("reading", cause);
         ReadError::Storage
     }

@@ -5,7 +5,9 @@
 //! topic map, partition.
 
 mod access;
+mod advance;
 mod autoscale;
+mod browse;
 mod capacity_report;
 mod catalog;
 mod chores;
@@ -192,7 +194,7 @@ impl Namespace {
     }
 
     /// Runs work that waits for the disk where it holds up no connection.
-    async fn blocking<T: Send + 'static>(self: &Arc<Self>, work: impl FnOnce(&Self) -> T + Send + 'static) -> T {
+    pub async fn blocking<T: Send + 'static>(self: &Arc<Self>, work: impl FnOnce(&Self) -> T + Send + 'static) -> T {
         let namespace = self.clone();
         match tokio::task::spawn_blocking(move || work(&namespace)).await {
             Ok(result) => result,

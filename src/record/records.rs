@@ -89,10 +89,15 @@ pub struct Headers {
 
 impl Headers {
     pub fn push(&mut self, key: &[u8], value: &[u8]) {
-        for blob in [key, value] {
-            put_varint(&mut self.pushed, blob.len() as i64);
-            self.pushed.put_slice(blob);
-            self.payload_bytes += blob.len();
+        self.push_nullable(key, Some(value));
+    }
+
+    #[inline]
+    pub fn push_nullable(&mut self, key: &[u8], value: Option<&[u8]>) {
+        for blob in [Some(key), value] {
+            put_varint(&mut self.pushed, blob.map_or(-1, |bytes| bytes.len() as i64));
+            self.pushed.put_slice(blob.unwrap_or_default());
+            self.payload_bytes += size_of_blob(blob);
         }
         self.count += 1;
     }

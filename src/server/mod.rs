@@ -1,9 +1,11 @@
 //! A running Penstock: settings in, listeners up, and an orderly stop.
 
 mod amqp;
+mod embedded;
 mod host;
 mod kafka;
 mod listen;
+mod process;
 mod stored;
 
 use std::io;
@@ -20,8 +22,10 @@ use crate::log::{DataDir, DataDirError, FileCache};
 use crate::namespace::{DEFAULT_NAME, Disk, Namespace, OpenError};
 use crate::tasks::Tasks;
 use crate::tls::TlsError;
+pub use embedded::{Controls, Penstock, Waiting};
 use host::Host;
 use listen::{ListenError, Listening};
+pub use process::runtime;
 
 const HTTP_PORT: u16 = 5300;
 const DATA_DIR: &str = "penstock-data";
@@ -30,6 +34,10 @@ const DATA_DIR: &str = "penstock-data";
 pub enum StartError {
     #[error("--data-dir and --ephemeral contradict each other; give only one")]
     Contradiction,
+    #[error("{0}")]
+    Flags(String),
+    #[error("cannot start the broker's thread: {0}")]
+    Runtime(io::Error),
     #[error(transparent)]
     Listen(#[from] ListenError),
     #[error("two listeners are named {0}; write --listener NAME=PROTOCOL://HOST:PORT with another name")]
