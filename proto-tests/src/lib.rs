@@ -12,6 +12,7 @@ pub mod clients;
 pub mod group;
 pub mod http;
 pub mod metrics;
+pub mod mutation;
 pub mod process;
 pub mod receivers;
 pub mod tool;

@@ -33,6 +33,8 @@ pub struct Connection {
     advertised: BTreeMap<i16, RangeInclusive<i16>>,
     pinned: BTreeMap<i16, i16>,
     sent: BTreeSet<(i16, i16)>,
+    /// If set, each request is added to it, without its length.
+    pub transcript: Option<Vec<Vec<u8>>>,
 }
 
 /// A request that has been sent and not yet answered. Answers come in the order of their requests.
@@ -98,6 +100,7 @@ impl Connection {
             advertised: BTreeMap::new(),
             pinned: BTreeMap::new(),
             sent: BTreeSet::new(),
+            transcript: None,
         };
         let response = connection.call_at(0, &ApiVersionsRequest::default());
         assert_ok(response.error_code);
@@ -159,6 +162,7 @@ impl Connection {
         let Prepared { frame, pending } = self.prepare_body(version, body);
         self.send_bytes(&frame);
         self.sent.insert((R::KEY, version));
+        self.transcript.iter_mut().for_each(|requests| requests.push(frame[4..].to_vec()));
         pending
     }
 

@@ -7,6 +7,7 @@ mod acls;
 mod cluster;
 mod configs;
 mod consumers;
+mod fuzz;
 mod groups;
 mod records;
 mod sasl;
@@ -62,6 +63,10 @@ fn run_probe(api: ApiKey, version: i16) -> Result<(), Failed> {
     let broker = Broker::with(flags);
     let mut kafka = broker.connect();
     kafka.pin(api, version);
+    kafka.transcript = Some(Vec::new());
     probe(&mut kafka, version);
+    let requests = kafka.transcript.take().unwrap_or_default();
+    fuzz::save_seed(&broker, &format!("{api:?}-{version}"), flags, &requests);
+    fuzz::send_mutations(&broker, api, version, &requests);
     if kafka.has_sent(api, version) { Ok(()) } else { Err("the probe never sent this version".into()) }
 }
