@@ -64,7 +64,7 @@ impl Group {
         if !self.exists() {
             return Err(GroupError::UnknownGroup);
         }
-        let subscribed = self.subscribed_topics().ok_or(GroupError::NotEmpty)?;
+        let subscribed = self.topics_in_use(cx).ok_or(GroupError::NotEmpty)?;
         let doomed: HashSet<_> = partitions.iter().filter(|(topic, _)| !subscribed.contains(*topic)).collect();
         self.forget_offsets(cx, |topic, partition| doomed.contains(&(topic, partition)))?;
         Ok(partitions
@@ -86,7 +86,7 @@ impl Group {
     /// Deletes the commits that nobody has needed for `offsets.retention.minutes` (KIP-211), and then
     /// the group, if nothing is left of it.
     pub fn expire_offsets(&mut self, cx: &mut Context<'_>) -> Result<(), GroupError> {
-        let Some(subscribed) = self.subscribed_topics().filter(|_| !self.classic.is_rebalancing()) else {
+        let Some(subscribed) = self.topics_in_use(cx).filter(|_| !self.classic.is_rebalancing()) else {
             return Ok(());
         };
         let is_expired = |commit: &Commit| {
@@ -106,6 +106,10 @@ impl Group {
         } else {
             Ok(())
         }
+    }
+
+    fn topics_in_use(&self, cx: &Context<'_>) -> Option<HashSet<String>> {
+        Some(self.subscribed_topics()?.iter().map(|name| cx.host.stored_name(name)).collect())
     }
 
     fn remove_offsets(&mut self, cx: &mut Context<'_>, doomed: Vec<(String, i32)>) -> Result<(), GroupError> {

@@ -52,6 +52,9 @@ pub trait Host {
 
     fn topic(&self, name: &str) -> Option<TopicShape>;
 
+    /// The name that commits on a topic have. Where case is ignored, members may spell it otherwise.
+    fn stored_name(&self, name: &str) -> String;
+
     /// In ascending order.
     fn topic_names(&self) -> Vec<String>;
 

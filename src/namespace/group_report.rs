@@ -68,6 +68,7 @@ impl Namespace {
 
         // A classic group's leader can assign anything: what does not exist, and the same twice.
         for owner in &mut owners {
+            owner.partitions.iter_mut().for_each(|(topic, _)| *topic = self.stored_name(topic).into_owned());
             owner.partitions = existing(&owner.partitions, ends);
         }
         Some(Snapshot { summary, owners, rebalances, topics })

@@ -111,6 +111,10 @@ impl Host for GroupHost<'_> {
         self.namespace.topic(name).map(|topic| TopicShape { id: topic.id, partitions: topic.partition_count() })
     }
 
+    fn stored_name(&self, name: &str) -> String {
+        self.namespace.stored_name(name).into_owned()
+    }
+
     fn topic_names(&self) -> Vec<String> {
         self.namespace.topics().iter().map(|topic| topic.name().to_owned()).collect()
     }

@@ -3,7 +3,11 @@
 use std::time::Duration;
 
 use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
-use kafka_protocol::messages::{ApiKey, CreatePartitionsRequest, FindCoordinatorRequest, ListGroupsRequest};
+use kafka_protocol::messages::offset_delete_request::OffsetDeleteRequestTopic;
+use kafka_protocol::messages::{
+    ApiKey, CreatePartitionsRequest, DeleteTopicsRequest, FindCoordinatorRequest, ListGroupsRequest,
+    OffsetDeleteRequest,
+};
 use proto_tests::batch::{self, Compression};
 use proto_tests::clients::{self, Sender};
 use proto_tests::wait::until;
@@ -109,6 +113,33 @@ fn topics_are_named_and_kept_as_hubs_are() {
 }
 
 #[test]
+fn a_group_and_an_administrator_may_spell_a_topic_in_another_case() {
+    let (broker, mut kafka) = on("standard", &[]);
+    let topic = kafka.create_topic("Orders", 1);
+    kafka.produce(&topic, 0, Batch::of(["a"])).unwrap();
+    let consumer: BaseConsumer = clients::config(broker.kafka_address(), &[("group.id", "billing")]).create().unwrap();
+    consumer.subscribe(&["Orders"]).unwrap();
+    clients::receive(&consumer, 1);
+    consumer.commit_consumer_state(CommitMode::Sync).unwrap();
+    assert_eq!(
+        broker.http().metrics().get("penstock_consumergroup_partition_owner", &[("topic", "orders")]),
+        Some(1.0)
+    );
+
+    let deletion =
+        OffsetDeleteRequestTopic::default().with_name(topic.name()).with_partitions(vec![Default::default()]);
+    let request = OffsetDeleteRequest::default().with_group_id(text("billing")).with_topics(vec![deletion]);
+    let mut delete_commit = || outcome(only(only(kafka.call(&request).topics).partitions).error_code);
+    assert_eq!(delete_commit(), Err(GroupSubscribedToTopic));
+    drop(consumer);
+    until("the member to have left", || delete_commit().is_ok());
+    assert_eq!(kafka.committed("billing", &topic, 0), None);
+
+    let deleted = only(kafka.call(&DeleteTopicsRequest::default().with_topic_names(vec![topic.name()])).responses);
+    assert_eq!((outcome(deleted.error_code), deleted.name), (Ok(()), Some(topic.name())));
+}
+
+#[test]
 fn a_snappy_batch_on_standard_gets_unsupported_for_message_format() {
     let (broker, mut kafka) = on("standard", &["--topic", "orders"]);
     let sender = Sender::new(broker.kafka_address(), &[("compression.type", "snappy")]);
@@ -164,13 +195,13 @@ fn standard_advertises_what_event_hubs_does_and_has_no_transactions() {
 }
 
 #[test]
-fn librdkafka_commits_a_transaction_on_premium() {
+fn librdkafka_commits_a_transaction_on_premium_however_it_spells_the_topic() {
     let (broker, _) = on("premium", &["--topic", "orders"]);
     let (sender, patience) =
         (Sender::new(broker.kafka_address(), &[("transactional.id", "t")]), Duration::from_secs(60));
     sender.producer.init_transactions(patience).unwrap();
     sender.producer.begin_transaction().unwrap();
-    sender.send("orders", None, b"paid");
+    sender.send("Orders", None, b"paid");
     sender.producer.commit_transaction(patience).unwrap();
     let reader = clients::reader(broker.kafka_address(), "orders", 1, &[("isolation.level", "read_committed")]);
     assert_eq!(only(clients::receive(&reader, 1)).payload(), Some(&b"paid"[..]));

@@ -57,6 +57,10 @@ impl Host for Broker {
         self.topics.get(name).copied()
     }
 
+    fn stored_name(&self, name: &str) -> String {
+        name.to_owned()
+    }
+
     fn topic_names(&self) -> Vec<String> {
         self.topics.keys().cloned().collect()
     }

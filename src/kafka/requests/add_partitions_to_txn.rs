@@ -36,11 +36,10 @@ pub fn handle(cx: &Context<'_>, request: AddPartitionsToTxnRequest) -> AddPartit
 /// Adds all the partitions or none.
 fn add(cx: &Context<'_>, asked: &AddPartitionsToTxnTransaction) -> Vec<AddPartitionsToTxnTopicResult> {
     let (id, producer) = (&asked.transactional_id, Producer { id: *asked.producer_id, epoch: asked.producer_epoch });
-    let partitions: Vec<_> = asked
-        .topics
-        .iter()
-        .flat_map(|topic| topic.partitions.iter().map(|&index| (topic.name.as_str(), index)))
-        .collect();
+    let names: Vec<_> = asked.topics.iter().map(|topic| cx.namespace.stored_name(&topic.name)).collect();
+    let named = asked.topics.iter().zip(&names);
+    let partitions: Vec<_> =
+        named.flat_map(|(topic, name)| topic.partitions.iter().map(move |&index| (&**name, index))).collect();
     let check = |&(name, index): &(&str, i32)| {
         cx.authorize(Operation::Write, Resource::TransactionalId(id))?;
         let is_internal = partition_of(&cx.topic(Operation::Write, name), index)?.is_internal;

@@ -35,7 +35,9 @@ fn delete(cx: &Context<'_>, result: &mut DeletableTopicResult) -> Result<(), Fai
         (None, false) => cx.topic_by_id(Operation::Describe, result.topic_id)?,
         _ => return Err(Failure::new(InvalidRequest, "Give either a topic's name or its id.")),
     };
-    (result.name, result.topic_id) = (Some(text(topic.name())), topic.id);
+    // A client finds its answer by the name as it spelled it, also where the tier ignores case.
+    result.name.get_or_insert_with(|| text(topic.name()));
+    result.topic_id = topic.id;
     if !is_administrator {
         cx.authorize(Operation::Delete, Resource::Topic(topic.name()))?;
     }

@@ -20,11 +20,11 @@ fn delete(cx: &Context<'_>, request: &OffsetDeleteRequest) -> Result<Vec<OffsetD
         return Err(GroupError::InvalidGroupId.into());
     }
     let (mut topics, mut valid) = (Vec::new(), Vec::new());
-    for asked in &request.topics {
-        let topic = cx.topic(Operation::Read, &asked.name);
+    let looked_up: Vec<_> = request.topics.iter().map(|asked| cx.topic(Operation::Read, &asked.name)).collect();
+    for (asked, topic) in request.topics.iter().zip(&looked_up) {
         let partitions = asked.partitions.iter().map(|partition| {
             let index = partition.partition_index;
-            let found = partition_of(&topic, index).map(|_| valid.push((asked.name.as_str(), index)));
+            let found = partition_of(topic, index).map(|topic| valid.push((topic.name(), index)));
             OffsetDeleteResponsePartition::default().with_partition_index(index).with_error_code(found.code())
         });
         topics.push(
