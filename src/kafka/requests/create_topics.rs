@@ -30,27 +30,31 @@ pub fn handle(cx: &Context<'_>, request: CreateTopicsRequest) -> CreateTopicsRes
 
 fn create(cx: &Context<'_>, topic: &CreatableTopic, validate_only: bool) -> Result<CreatableTopicResult, Failure> {
     authorize_creation(cx, &topic.name)?;
-    // What is wrong with the name is reported before anything else.
-    let mut new = NewTopic { name: &topic.name, partitions: Some(1), ..NewTopic::default() };
-    cx.namespace.check_new_topic(&new)?;
-    for config in topic.configs.iter().filter(|config| has_setting(cx, &config.name)) {
-        Scope::Topic.edit(&mut new.overrides, &config.name, Edit::Set(config.value.as_deref()))?;
-    }
-    new.partitions = partitions(cx, topic)?;
-
+    let new = read(cx, topic).or_else(|failure| {
+        // What is wrong with the name is reported before anything else.
+        cx.namespace.check_new_topic(&NewTopic { name: &topic.name, partitions: Some(1), ..NewTopic::default() })?;
+        Err(failure)
+    })?;
     let mut result = CreatableTopicResult::default().with_error_message(None);
-    if cx.version >= 5 && cx.may(Operation::DescribeConfigs, Resource::Topic(&topic.name)) {
-        result = result.with_configs(Some(settings(cx, &new.overrides))).with_replication_factor(1);
-        result.num_partitions = cx.namespace.check_new_topic(&new)?;
+    let (partitions, overrides) = if validate_only {
+        (cx.namespace.check_new_topic(&new)?, new.overrides)
     } else {
-        result.topic_config_error_code = TopicAuthorizationFailed.code();
+        let created = cx.namespace.create_topic(new)?;
+        result.topic_id = created.id;
+        (created.partition_count(), created.overrides().clone())
+    };
+    if cx.version < 5 || !cx.may(Operation::DescribeConfigs, Resource::Topic(&topic.name)) {
+        return Ok(result.with_topic_config_error_code(TopicAuthorizationFailed.code()));
     }
-    if validate_only {
-        cx.namespace.check_new_topic(&new)?;
-    } else {
-        result.topic_id = cx.namespace.create_topic(new)?.id;
+    Ok(result.with_num_partitions(partitions).with_replication_factor(1).with_configs(Some(settings(cx, &overrides))))
+}
+
+fn read<'a>(cx: &Context<'_>, topic: &'a CreatableTopic) -> Result<NewTopic<'a>, Failure> {
+    let mut overrides = Overrides::new();
+    for config in topic.configs.iter().filter(|config| has_setting(cx, &config.name)) {
+        Scope::Topic.edit(&mut overrides, &config.name, Edit::Set(config.value.as_deref()))?;
     }
-    Ok(result)
+    Ok(NewTopic { name: &topic.name, partitions: partitions(cx, topic)?, overrides })
 }
 
 fn partitions(cx: &Context<'_>, topic: &CreatableTopic) -> Result<Option<i32>, Failure> {
