@@ -7,7 +7,9 @@ use std::net::TcpStream;
 use fe2o3_amqp_types::definitions::{self, Role};
 use fe2o3_amqp_types::messaging::annotations::OwnedKey;
 use fe2o3_amqp_types::messaging::message::__private::{Deserializable, Serializable};
-use fe2o3_amqp_types::messaging::{self, Batch, Body, Data, DeliveryState, MessageAnnotations, Source, Target};
+use fe2o3_amqp_types::messaging::{
+    self, ApplicationProperties, Batch, Body, Data, DeliveryState, MessageAnnotations, Source, Target,
+};
 use fe2o3_amqp_types::performatives::{Attach, Begin, Detach, Flow, Open, Performative, Transfer};
 use serde::{Deserialize, Serialize};
 pub use serde_amqp::Value;
@@ -101,20 +103,28 @@ impl Amqp {
             desired_capabilities: None,
             properties: None,
         };
+        amqp.write(&open, &[]);
+        assert!(matches!(amqp.answer(), Performative::Open(_)));
+        amqp.begin();
+        amqp
+    }
+
+    /// Starts the session, and abandons any earlier one without telling the broker.
+    pub fn begin(&mut self) {
         let begin = Begin {
             remote_channel: None,
             next_outgoing_id: 0,
-            incoming_window: amqp.window,
-            outgoing_window: amqp.window,
+            incoming_window: self.window,
+            outgoing_window: self.window,
             handle_max: Default::default(),
             offered_capabilities: None,
             desired_capabilities: None,
             properties: None,
         };
-        amqp.write(&open, &[]);
-        amqp.write(&begin, &[]);
-        assert!(matches!((amqp.answer(), amqp.answer()), (Performative::Open(_), Performative::Begin(_))));
-        amqp
+        self.write(&begin, &[]);
+        assert!(matches!(self.answer(), Performative::Begin(_)));
+        (self.frames_in, self.frames_out, self.deliveries_out) = (0, 0, 0);
+        self.delivery_counts.clear();
     }
 
     pub fn to(broker: &Broker) -> Self {
@@ -165,6 +175,19 @@ impl Amqp {
     pub fn send(&mut self, handle: u32, format: u32, message: &[u8]) -> Result<(), Refusal> {
         self.start_send(handle, format, message);
         self.outcome()
+    }
+
+    /// Reads from `$management`, and returns the reply's body.
+    pub fn describe(&mut self, properties: &[(&str, &str)]) -> Value {
+        let requests = self.sender("$management").expect("a link for requests");
+        let replies = self.receiver("$management", None, None).expect("a link for replies");
+        let properties = [&[("operation", "READ")], properties].concat().into_iter();
+        let properties = properties.fold(ApplicationProperties::builder(), |all, (name, text)| all.insert(name, text));
+        let request = messaging::Message::builder().application_properties(properties.build()).value(()).build();
+        self.send(requests, 0, &serde_amqp::to_vec(&Serializable(request)).expect("encode")).expect("a valid request");
+        self.grant(replies, 1);
+        let Body::Value(body) = self.next_message().body else { panic!("expected a value") };
+        body.0
     }
 
     pub fn start_send(&mut self, handle: u32, format: u32, message: &[u8]) {

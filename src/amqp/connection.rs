@@ -75,9 +75,9 @@ pub async fn serve(stream: TcpStream, namespaces: Arc<Namespaces>, tls: Option<A
 
 async fn open(stream: TcpStream, namespaces: &Namespaces, tls: Option<Arc<Tls>>) -> Result<Infallible, End> {
     let handshake = async {
-        let stream: Box<dyn Stream> = match tls {
-            Some(tls) => Box::new(tls.accept(stream, "localhost", false).await?.stream),
-            None => Box::new(stream),
+        let stream = match tls {
+            None => Stream::Left(stream),
+            Some(tls) => Stream::Right(Box::new(tls.accept(stream, "localhost", false).await?.stream)),
         };
         let (mut inbox, mut outbox) = frame::split(stream);
         login::greet(&mut inbox, &mut outbox, namespaces).await.map(|greeting| (inbox, outbox, greeting))
@@ -164,7 +164,8 @@ impl Connection {
         let total = |measure: fn(&Session) -> usize| sessions.values().map(measure).sum::<usize>();
         match &performative {
             Performative::Close(_) => return Err(End::Closed),
-            Performative::Begin(begin) if usize::from(channel) < AMQP_LINKS && !sessions.contains_key(&channel) => {
+            // After a refused link, older .NET SDKs abandon its session without an `end`, and use the channel again.
+            Performative::Begin(begin) if usize::from(channel) < AMQP_LINKS => {
                 sessions.insert(channel, Session::begin(channel, begin, cx));
                 return Ok(());
             }
@@ -193,7 +194,7 @@ impl Connection {
                 sessions.remove(&channel);
                 cx.outbox.push(channel, &performatives::End { error: None });
             }
-            _ => return Err(out_of_place("The connection or session is open already.")),
+            _ => return Err(out_of_place("The connection is open already.")),
         }
         Ok(())
     }

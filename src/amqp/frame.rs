@@ -9,11 +9,14 @@ use std::io;
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadHalf, WriteHalf};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf};
+use tokio::net::TcpStream;
+use tokio_util::either::Either;
 
 use super::failure::{DECODE_ERROR, FRAMING_ERROR, Failure};
 use crate::event::value::{Put, Value, put_descriptor, put_list};
 use crate::limits::{AMQP_FRAME_BYTES, READ_AHEAD_BYTES, UNSENT_BYTES};
+use crate::tls::TlsStream;
 
 pub const HEADER_BYTES: usize = 8;
 /// No peer may ask for smaller frames than this.
@@ -30,10 +33,9 @@ const FIELDS: [usize; 9] = [10, 8, 14, 11, 11, 6, 3, 1, 1];
 const FIRST_SASL: u8 = 0x40;
 const SASL_FIELDS: [usize; 5] = [1, 3, 1, 1, 2];
 
-pub trait Stream: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Stream for T {}
+pub type Stream = Either<TcpStream, Box<TlsStream>>;
 
-pub fn split(stream: Box<dyn Stream>) -> (Inbox, Outbox) {
+pub fn split(stream: Stream) -> (Inbox, Outbox) {
     let (reader, writer) = tokio::io::split(stream);
     let outbox = Outbox { writer, bytes: Vec::new(), sent: 0, max_frame_bytes: MIN_FRAME_BYTES };
     (Inbox { reader, buffer: BytesMut::new(), read_size: FIRST_READ_BYTES }, outbox)
@@ -46,7 +48,7 @@ pub struct Frame<P> {
 }
 
 pub struct Inbox {
-    reader: ReadHalf<Box<dyn Stream>>,
+    reader: ReadHalf<Stream>,
     buffer: BytesMut,
     read_size: usize,
 }
@@ -105,7 +107,7 @@ pub struct Delivery {
 }
 
 pub struct Outbox {
-    writer: WriteHalf<Box<dyn Stream>>,
+    writer: WriteHalf<Stream>,
     bytes: Vec<u8>,
     sent: usize,
     max_frame_bytes: usize,

@@ -12,6 +12,9 @@ use crate::event::{Message, Section, offset_of, path_of};
 use crate::log::Arrival;
 use crate::namespace::Topic;
 
+const HUB_TYPE: &str = "com.microsoft:eventhub";
+const PARTITION_TYPE: &str = "com.microsoft:partition";
+
 /// Places in the `properties` section.
 const MESSAGE_ID: usize = 0;
 const REPLY_TO: usize = 4;
@@ -108,8 +111,8 @@ fn describe(request: &Message<'_>, cx: &Context, body: &mut Vec<u8>) -> Result<(
     let hub = namespace.hub(name)?;
     namespace.charge_for_description();
     match argument(request, "type")? {
-        "com.microsoft:eventhub" => describe_hub(&hub, body),
-        "com.microsoft:partition" => {
+        HUB_TYPE => describe_hub(&hub, body),
+        PARTITION_TYPE => {
             let partition = hub.partition_named(argument(request, "partition")?)?;
             let info = namespace.partition_info(&hub, partition)?;
             // A partition that retention has emptied still tells how far it had come.
@@ -117,18 +120,14 @@ fn describe(request: &Message<'_>, cx: &Context, body: &mut Vec<u8>) -> Result<(
             let (id, offset) = (partition.to_string(), offset_of(last.offset).to_string());
             let fields = [
                 ("name", Put::String(hub.name())),
+                ("type", Put::String(PARTITION_TYPE)),
                 ("partition", Put::String(&id)),
                 ("begin_sequence_number", Put::Long(info.first_sequence.min(last.offset))),
                 ("is_partition_empty", Put::Bool(info.last.is_none())),
             ];
             put_fields(body, fields.into_iter().chain(last_event_fields(last, &offset)));
         }
-        _ => {
-            return Err(Failure::new(
-                NOT_IMPLEMENTED,
-                "The types are com.microsoft:eventhub and com.microsoft:partition.",
-            ));
-        }
+        _ => return Err(Failure::new(NOT_IMPLEMENTED, format!("The types are {HUB_TYPE} and {PARTITION_TYPE}."))),
     }
     Ok(())
 }
@@ -137,6 +136,7 @@ fn describe_hub(hub: &Topic, body: &mut Vec<u8>) {
     let ids: Vec<_> = (0..hub.partition_count()).map(|partition| partition.to_string()).collect();
     let fields = [
         ("name", Put::String(hub.name())),
+        ("type", Put::String(HUB_TYPE)),
         ("created_at", Put::Timestamp(hub.created_ms())),
         ("partition_count", Put::Int(hub.partition_count())),
         ("partition_ids", Put::Strings(&ids)),

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use kafka_protocol::records::Compression;
 use proto_tests::amqp::{Amqp, BATCH_FORMAT, FLAG, Message, Refusal, Value, annotation, body_of, encode, event};
+use proto_tests::batch::now_ms;
 use proto_tests::wait::until;
 use proto_tests::{Batch, Broker};
 
@@ -95,7 +96,7 @@ fn positions_mean_the_same_after_a_kill_and_time_is_that_of_arrival() {
     let (mut kafka, http) = (broker.connect(), broker.http());
     let topic = kafka.topic("hub").unwrap();
     for values in [["a", "b"], ["c", "d"]] {
-        kafka.produce(&topic, 0, Batch::of(values).timestamps_from(1)).unwrap();
+        kafka.produce(&topic, 0, Batch::of(values).timestamps_from(now_ms() - 3_600_000)).unwrap();
         http.advance_clock(60 * SECOND);
     }
     let before = read_from(&broker, None);
@@ -129,6 +130,41 @@ fn a_bad_link_is_refused_alone_and_steals_nothing() {
     let sender = amqp.sender("amqps://host/HUB/partitions/0").unwrap();
     amqp.send(sender, 0, &event(b"still here")).unwrap();
     assert_eq!(bodies(&amqp.drain(owner)), ["still here"]);
+}
+
+#[test]
+fn a_session_that_is_abandoned_gives_way_to_the_next_on_its_channel() {
+    let broker = broker(&[]);
+    let mut amqp = Amqp::to(&broker);
+    amqp.receiver(READ, None, Some(5)).unwrap();
+    assert_eq!(condition(amqp.sender("nowhere")), "amqp:not-found");
+    amqp.begin();
+    let (sender, link) = (amqp.sender("hub").unwrap(), amqp.receiver(READ, None, Some(1)).unwrap());
+    amqp.send(sender, 0, &event(b"again")).unwrap();
+    assert_eq!(bodies(&amqp.drain(link)), ["again"]);
+}
+
+#[test]
+fn descriptions_have_the_types_that_the_dotnet_and_java_sdks_cast_to() {
+    let broker = broker(&[]);
+    let types = |kind| {
+        let request = [("name", "hub"), ("type", kind), ("partition", "0")];
+        let Value::Map(fields) = Amqp::to(&broker).describe(&request) else { panic!("expected a map") };
+        let typed = fields.iter().map(|(name, value)| {
+            let Value::String(name) = name else { panic!("{name:?} is no string") };
+            format!("{name}:{}", format!("{value:?}").split('(').next().unwrap())
+        });
+        typed.collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!(
+        types("com.microsoft:eventhub"),
+        "name:String type:String created_at:Timestamp partition_count:Int partition_ids:Array georeplication_factor:Int"
+    );
+    assert_eq!(
+        types("com.microsoft:partition"),
+        "name:String type:String partition:String begin_sequence_number:Long is_partition_empty:Bool \
+         last_enqueued_sequence_number:Long last_enqueued_offset:String last_enqueued_time_utc:Timestamp"
+    );
 }
 
 #[test]
