@@ -14,3 +14,11 @@ pub fn open(path: &Path) -> io::Result<impl Read + use<>> {
 pub fn decode(file: impl Read) -> impl Read {
     DecodeReaderBytesBuilder::new().strip_bom(true).utf8_passthru(true).build(file)
 }
+
+/// JSON as .NET and Azure read it, with its comments and trailing commas turned into spaces.
+pub fn plain_json(text: &str) -> String {
+    let mut json = text.trim_start_matches('\u{feff}').to_owned();
+    // A stray slash stops this, and the parser then says better where that is.
+    let _ = json_strip_comments::strip(&mut json);
+    json
+}

@@ -1,5 +1,5 @@
 //! The `Config.json` of Microsoft's Event Hubs emulator, read as that .NET program reads it: keys in any
-//! case, numbers as strings, comments, and whatever else is in the file ignored.
+//! case, numbers as strings, comments, trailing commas, and whatever else is in the file ignored.
 
 use std::path::Path;
 
@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{ConsumerGroupSpec, HostPort, Settings, TopicSpec};
+use crate::text::plain_json;
 
 const AMQP_PORT: u16 = 5672;
 
@@ -45,8 +46,7 @@ pub fn is_json(path: &Path, text: &str) -> bool {
 
 /// Adds the file's hubs and groups to `settings`, and serves what the emulator does: AMQP, and Kafka with a login.
 pub fn apply(mut settings: Settings, json: &str) -> Result<Settings, String> {
-    let json = serde_json::from_reader(json_comments::StripComments::new(json.as_bytes()))
-        .map_err(|error| error.to_string())?;
+    let json = serde_json::from_str(&plain_json(json)).map_err(|error| error.to_string())?;
     let File { userconfig } = serde_path_to_error::deserialize(lower_keys(json)).map_err(|error| error.to_string())?;
     let Ok([NamespaceConfig { entities }]) = <[_; 1]>::try_from(userconfig.namespaceconfig) else {
         return Err("NamespaceConfig must have exactly one entry; for several namespaces, use a TOML file".to_owned());
@@ -93,7 +93,7 @@ mod tests {
     #[test]
     fn entities_become_topics_and_consumer_groups() {
         let entities = r#"{"Name": "a", "PartitionCount": "2", "ConsumerGroups": [{"Name": "g"}]}, // and
-            {"name": "b", "partitionCount": 3, "ConsumerGroups": null}"#;
+            {"name": "b", "partitionCount": 3, "ConsumerGroups": null,},"#;
         let Settings { server, namespace, .. } = read(entities).unwrap();
         assert_eq!(namespace.topic.unwrap().iter().join(" "), "a:2 b:3");
         assert_eq!(namespace.consumer_group.unwrap().iter().join(" "), "a/g");

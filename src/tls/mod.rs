@@ -4,7 +4,7 @@ mod authority;
 mod clients;
 mod subject;
 
-use std::io;
+use std::io::{self, Read};
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -21,6 +21,7 @@ use tokio_rustls::LazyConfigAcceptor;
 use tracing::info;
 
 use crate::config::{ClientAuth, TlsSettings};
+use crate::text;
 use authority::Authority;
 
 pub type TlsStream = tokio_rustls::server::TlsStream<TcpStream>;
@@ -186,10 +187,11 @@ fn read_certificates(path: &Path, flag: &'static str) -> Result<Vec<CertificateD
     if certificates.is_empty() { Err(unusable(flag, path, "it holds no PEM certificate")) } else { Ok(certificates) }
 }
 
-/// Forgives what editors and YAML do to a file: a byte order mark, and space around lines.
+/// Forgives the space that editors and YAML put around lines.
 fn read_pem(path: &Path, flag: &'static str) -> Result<Vec<u8>, TlsError> {
-    let bytes = std::fs::read(path).map_err(|error| unusable(flag, path, error))?;
-    let lines = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).split(|byte| b"\r\n".contains(byte));
+    let mut bytes = Vec::new();
+    text::open(path).and_then(|mut file| file.read_to_end(&mut bytes)).map_err(|error| unusable(flag, path, error))?;
+    let lines = bytes.split(|byte| b"\r\n".contains(byte));
     Ok(lines.flat_map(|line| [line.trim_ascii(), b"\n"]).flatten().copied().collect())
 }
 

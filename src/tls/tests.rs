@@ -16,6 +16,15 @@ mc7AwW9WMAoGCCqGSM49BAMCA0cAMEQCIEfsWaFG/22cSx9hDJ8ByamnKlMsWXn9
 LjdhIvdQZHIJAiA5CCzjwonTc+dHsUQuNk5OhPAYcCCm0a2YHeKpZYajjg==
 -----END CERTIFICATE-----";
 
+#[test]
+fn a_certificate_is_read_as_powershell_saves_it() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let text = format!("\u{feff}{}", ADA.replace('\n', "\r\n"));
+    std::fs::write(&file, text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()).unwrap();
+    let expected = CertificateDer::from_pem_slice(ADA.as_bytes()).unwrap();
+    assert_eq!(read_certificates(file.path(), "tls-cert").unwrap(), [expected]);
+}
+
 #[tokio::test]
 async fn a_trusted_certificate_is_useless_without_its_key() {
     let dir = tempfile::tempdir().unwrap();

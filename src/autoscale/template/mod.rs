@@ -7,10 +7,9 @@ mod node;
 mod scope;
 mod value;
 
-use std::io;
-
 use itertools::Itertools;
 
+use crate::text::plain_json;
 pub use node::{Invalid, Node};
 use scope::Scope;
 pub use value::Value;
@@ -18,11 +17,9 @@ pub use value::Value;
 const SETTING: &str = "Microsoft.Insights/autoscaleSettings";
 const DEPLOYMENT: &str = "Microsoft.Resources/deployments";
 
-/// Resource Manager allows comments, and line breaks inside strings.
+/// Resource Manager allows line breaks inside strings.
 pub fn parse(text: &str) -> Result<Value, serde_json::Error> {
-    let stripped = json_comments::StripComments::new(text.trim_start_matches('\u{feff}').as_bytes());
-    // Only a string or comment without an end stops the stripping, and the parser says better where that is.
-    let text = io::read_to_string(stripped).unwrap_or_else(|_| text.to_owned());
+    let text = plain_json(text);
     let on_one_line = |error| serde_json::from_str(&text.replace(['\n', '\r', '\t'], " ")).or(Err(error));
     serde_json::from_str::<serde_json::Value>(&text).or_else(on_one_line).map(Value::from)
 }

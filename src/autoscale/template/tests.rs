@@ -108,7 +108,7 @@ fn the_setting_is_found_in_a_module_among_others() {
 }
 
 #[test]
-fn comments_and_broken_lines_are_allowed() {
-    let parsed = parse("\u{feff}{ // why\n\"a\": \"http://x\n y\" /* and */ }").unwrap();
+fn comments_trailing_commas_and_broken_lines_are_allowed() {
+    let parsed = parse("\u{feff}{ // why\n\"a\": \"http://x\n y\", /* and */ }").unwrap();
     assert_eq!(parsed.to_json(), json!({ "a": "http://x  y" }));
 }
