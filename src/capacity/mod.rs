@@ -110,16 +110,5 @@ pub enum Refusal {
     Quota(Limit, crate::config::Allowance),
 }
 
-impl Refusal {
-    /// Azure's error code in a server-busy message.
-    pub fn busy_code(self) -> Option<u32> {
-        match self {
-            Self::Busy(Limit::Credits) => Some(50009),
-            Self::Busy(_) => Some(50002),
-            Self::Quota(..) => None,
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests;

@@ -16,11 +16,15 @@ const MAX_NAME_BYTES: usize = 50;
 )]
 pub struct InvalidGroupName;
 
-pub fn check_group_name(name: &str) -> Result<(), InvalidGroupName> {
+/// Whether Azure takes this as the name of a hub or a consumer group.
+pub fn is_entity_name(name: &str) -> bool {
     let is_plain = |character: char| character.is_ascii_alphanumeric();
-    let is_legal = check_topic_name(name).is_ok() && name.starts_with(is_plain) && name.ends_with(is_plain);
+    check_topic_name(name).is_ok() && name.starts_with(is_plain) && name.ends_with(is_plain)
+}
+
+pub fn check_group_name(name: &str) -> Result<(), InvalidGroupName> {
     let is_default = name.eq_ignore_ascii_case(DEFAULT_CONSUMER_GROUP);
-    if is_default || (is_legal && name.len() <= MAX_NAME_BYTES) { Ok(()) } else { Err(InvalidGroupName) }
+    if is_default || (is_entity_name(name) && name.len() <= MAX_NAME_BYTES) { Ok(()) } else { Err(InvalidGroupName) }
 }
 
 /// Written `HUB/GROUP`.

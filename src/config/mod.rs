@@ -1,6 +1,7 @@
 //! Settings: Penstock's own, from flags, variables and a file, and Kafka's, which clients can also change.
 
 mod access;
+mod address;
 mod bounded;
 mod broker;
 mod emulator;
@@ -23,10 +24,11 @@ mod topic;
 mod value;
 
 pub use access::{AccessSettings, UserSpec};
+pub use address::HostPort;
 pub use bounded::Bounded;
 pub use broker::{BrokerConfig, GroupConfig, Layers, Source};
 pub use file::FileError;
-pub use hubs::{ConsumerGroupSpec, DEFAULT_CONSUMER_GROUP, InvalidGroupName, check_group_name};
+pub use hubs::{ConsumerGroupSpec, DEFAULT_CONSUMER_GROUP, InvalidGroupName, check_group_name, is_entity_name};
 pub use key::{KeySpec, Rights};
 pub use keys::{Key, Scope};
 pub use limit::{Allowance, LimitSetting};
@@ -35,7 +37,7 @@ pub use named::{Endpoint, NamespaceName, NamespaceSpec};
 pub use namespace::{Assignment, NamespaceSettings, TopicSpec};
 pub use notify::{NotifySettings, SmtpSecurity};
 pub use secret::Secret;
-pub use server::{HostPort, ServerSettings};
+pub use server::ServerSettings;
 pub use tier::{Limit, Tier};
 pub use tls::{ClientAuth, TlsSettings};
 pub use topic::{InvalidTopicName, TopicConfig, check_topic_name};

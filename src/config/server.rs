@@ -1,17 +1,14 @@
 //! The settings of the process: where it listens and where it keeps its data.
 
-use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::str::FromStr;
 
 use clap::Args;
 use clap::builder::BoolishValueParser;
 use serde::{Deserialize, Serialize};
-use serde_with::{DeserializeFromStr, SerializeDisplay};
 
-use super::{ListenerSpec, NotifySettings, Protocol, TlsSettings};
+use super::{HostPort, ListenerSpec, NotifySettings, Protocol, TlsSettings};
 
 /// What all namespaces of a process share.
 #[derive(Args, Clone, Debug, Default, Serialize, Deserialize)]
@@ -91,36 +88,5 @@ impl ServerSettings {
     /// For a listener that is given no address.
     pub(crate) fn default_address(&self, port: u16) -> HostPort {
         SocketAddr::new(self.bind.unwrap_or(Ipv4Addr::LOCALHOST.into()), port).into()
-    }
-}
-
-/// A host name or IP address with a port. An IPv6 address is written in brackets and held without them.
-#[derive(Clone, Debug, PartialEq, Eq, SerializeDisplay, DeserializeFromStr)]
-pub struct HostPort {
-    pub host: String,
-    pub port: u16,
-}
-
-impl FromStr for HostPort {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        const FORM: &str = "expected HOST:PORT, such as 127.0.0.1:9092";
-        let (host, port) =
-            text.trim().rsplit_once(':').filter(|(host, _)| !host.is_empty() && !host.contains('/')).ok_or(FORM)?;
-        Ok(Self { host: host.trim_matches(['[', ']']).to_owned(), port: port.parse().or(Err(FORM))? })
-    }
-}
-
-impl From<SocketAddr> for HostPort {
-    fn from(address: SocketAddr) -> Self {
-        Self { host: address.ip().to_canonical().to_string(), port: address.port() }
-    }
-}
-
-impl fmt::Display for HostPort {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { host, port } = self;
-        if host.contains(':') { write!(out, "[{host}]:{port}") } else { write!(out, "{host}:{port}") }
     }
 }

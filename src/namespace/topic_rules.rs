@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::catalog::Catalog;
 use super::{Namespace, TopicError};
 use crate::capacity::Limit;
-use crate::config::{Overrides, Tier, TopicConfig, check_topic_name};
+use crate::config::{Overrides, Tier, TopicConfig, check_topic_name, is_entity_name};
 
 /// The only topic settings that Event Hubs has.
 pub const HUB_SETTINGS: [&str; 4] = ["cleanup.policy", "delete.retention.ms", "message.timestamp.type", "retention.ms"];
@@ -20,8 +20,7 @@ impl Namespace {
     }
 
     pub(super) fn check_name(&self, name: &str) -> Result<(), TopicError> {
-        let is_edge = |c: char| c.is_ascii_alphanumeric();
-        if !(name.starts_with(is_edge) && name.ends_with(is_edge) && check_topic_name(name).is_ok()) {
+        if !is_entity_name(name) {
             self.by_hub_rule(
                 "A hub's name has letters, digits, '.', '-' or '_', and starts and ends with a letter or digit.",
             )?;

@@ -8,6 +8,7 @@ use percent_encoding::percent_decode_str;
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
+use tokio_util::either::Either;
 
 use super::{Failure, connector, passing};
 
@@ -44,24 +45,20 @@ pub async fn post(url: &str, body: &str) -> Result<(), Failure> {
 
     let host = uri.host().ok_or_else(invalid)?.trim_matches(['[', ']']);
     let stream = TcpStream::connect((host, uri.port_u16().unwrap_or(usual_port))).await.map_err(passing)?;
-    let status = if is_secure {
+    let stream = if is_secure {
         let name = ServerName::try_from(host.to_owned()).map_err(|_| invalid())?;
-        exchange(Box::new(connector(true).await?.connect(name, stream).await.map_err(passing)?), request).await
+        Either::Left(connector(true).await?.connect(name, stream).await.map_err(passing)?)
     } else {
-        exchange(Box::new(stream), request).await
+        Either::Right(stream)
     };
-    let status = status.map_err(passing)?;
+    let status = exchange(stream, request).await.map_err(passing)?;
     let may_pass =
         status.is_server_error() || matches!(status, StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS);
     let failure = if may_pass { Failure::Passing } else { Failure::Final };
     if status.is_success() { Ok(()) } else { Err(failure(format!("the answer was {status}"))) }
 }
 
-/// Boxed, so that the binary has one HTTP client and not two.
-trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
-
-async fn exchange(stream: Box<dyn Stream>, request: Request<String>) -> hyper::Result<StatusCode> {
+async fn exchange(stream: impl AsyncRead + AsyncWrite + Unpin, request: Request<String>) -> hyper::Result<StatusCode> {
     let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
     // The connection ends once the answer and the sender have been dropped.
     let ask = async move { Ok(sender.send_request(request).await?.status()) };

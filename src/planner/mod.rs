@@ -3,6 +3,7 @@
 mod chart;
 pub mod load;
 mod plan;
+mod rates;
 mod replay;
 mod simulate;
 mod sizing;

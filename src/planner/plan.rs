@@ -7,8 +7,9 @@ use clap::{ArgGroup, Args, ValueEnum};
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::load::Quantity::*;
-use super::load::{LoadFile, Rates, Reading};
+use super::load::{LoadFile, Reading};
+use super::rates::Quantity::*;
+use super::rates::Rates;
 use super::sizing::{Peak, Shape, Sizing};
 use super::{Format, Outcome, amount, show_bytes};
 use crate::capacity::Plan;

@@ -6,7 +6,8 @@
 
 use std::time::{Duration, Instant};
 
-use super::load::{Quantity, Rates, Span};
+use super::load::Span;
+use super::rates::{Quantity, Rates};
 use crate::autoscale::{Decision, Engine, Metric, Pace, Setting, Source};
 use crate::capacity::{Demand, Direction, Gate, Hold, Limit, Load, Plan, Reading, Step, Verdict};
 use crate::clock::Now;

@@ -10,7 +10,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::chart::Chart;
-use super::load::{LoadFile, Quantity, Reading};
+use super::load::{LoadFile, Reading};
+use super::rates::Quantity;
 use super::replay::{Backlog, Observer, Replay, Second};
 use super::sizing::rate_limits;
 use super::{Format, Outcome, show_bytes, show_seconds};

@@ -3,8 +3,8 @@
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::load::Quantity::{self, *};
-use super::load::Rates;
+use super::rates::Quantity::{self, *};
+use super::rates::Rates;
 use crate::capacity::{Limit, Plan};
 use crate::config::{Allowance, Tier};
 

@@ -9,12 +9,12 @@ mod table;
 mod time;
 
 use std::io;
-use std::ops::{Index, IndexMut};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 use jiff::tz::TimeZone;
 
+use super::rates::{Quantity, Rates};
 use crate::autoscale::{time_zone, timestamp};
 use crate::limits::{LOAD_DAYS, LOAD_RATE};
 use columns::{Alias, Column, KILOBYTE};
@@ -49,57 +49,6 @@ pub struct Reading {
     /// The units on which the CPU column was measured [default: 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     cpu_units: Option<u32>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Quantity {
-    IngressEvents,
-    IngressBytes,
-    EgressEvents,
-    EgressBytes,
-    /// In percent of one unit.
-    Cpu,
-}
-
-impl Quantity {
-    fn is_bytes(self) -> bool {
-        matches!(self, Self::IngressBytes | Self::EgressBytes)
-    }
-}
-
-/// Each quantity that is known, per second.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Rates(pub [Option<f64>; 5]);
-
-impl Index<Quantity> for Rates {
-    type Output = Option<f64>;
-
-    fn index(&self, quantity: Quantity) -> &Option<f64> {
-        &self.0[quantity as usize]
-    }
-}
-
-impl IndexMut<Quantity> for Rates {
-    fn index_mut(&mut self, quantity: Quantity) -> &mut Option<f64> {
-        &mut self.0[quantity as usize]
-    }
-}
-
-impl Rates {
-    pub fn of(&self, quantity: Quantity) -> f64 {
-        self[quantity].unwrap_or(0.0)
-    }
-
-    /// With bytes worked out from events, or events from bytes, where only one is known.
-    pub fn completed(mut self, event_size: Option<f64>) -> Self {
-        use Quantity::*;
-        let Some(size) = event_size else { return self };
-        for (events, bytes) in [(IngressEvents, IngressBytes), (EgressEvents, EgressBytes)] {
-            self[bytes] = self[bytes].or(self[events].map(|events| events * size));
-            self[events] = self[events].or(self[bytes].map(|bytes| bytes / size));
-        }
-        self
-    }
 }
 
 /// One row, which holds until the next. The last row of rates only marks the end.
