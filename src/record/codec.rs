@@ -1,9 +1,11 @@
 //! The compression formats of a batch's body.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::io::{self, Read, Write};
 
 use bytes::{Buf, BufMut};
+use zstd::zstd_safe::DCtx;
 
 use super::BatchError;
 use crate::limits::DECOMPRESSED_BATCH_BYTES;
@@ -12,6 +14,9 @@ use crate::limits::DECOMPRESSED_BATCH_BYTES;
 const XERIAL_HEADER: &[u8; 16] = b"\x82SNAPPY\0\0\0\0\x01\0\0\0\x01";
 const XERIAL_MAGIC_BYTES: usize = 8;
 const XERIAL_BLOCK_BYTES: usize = 32 << 10;
+
+/// Enough for the 2 MiB window of the Java client's frames. A zstd context that has grown larger is not kept.
+const KEPT_CONTEXT_BYTES: usize = 4 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Codec {
@@ -40,7 +45,7 @@ impl Codec {
             Self::Gzip => read_bounded(flate2::bufread::MultiGzDecoder::new(data), data.len()),
             Self::Snappy => unsnap(data),
             Self::Lz4 => read_bounded(lz4_flex::frame::FrameDecoder::new(data), data.len()),
-            Self::Zstd => zstd::Decoder::with_buffer(data).and_then(|decoder| read_bounded(decoder, data.len())),
+            Self::Zstd => unzstd(data),
         };
         plain.map(Cow::Owned).map_err(|error| match error.kind() {
             io::ErrorKind::FileTooLarge => BatchError::ExpandsTooFar,
@@ -88,6 +93,17 @@ fn read_bounded(decoder: impl Read, packed_size: usize) -> io::Result<Vec<u8>> {
     let mut plain = Vec::with_capacity(DECOMPRESSED_BATCH_BYTES.min(packed_size * 4));
     decoder.take(DECOMPRESSED_BATCH_BYTES as u64 + 1).read_to_end(&mut plain)?;
     within_limit(plain.len())?;
+    Ok(plain)
+}
+
+fn unzstd(data: &[u8]) -> io::Result<Vec<u8>> {
+    thread_local! {
+        /// Making one takes longer than decompressing a small batch.
+        static SPARE: Cell<Option<DCtx<'static>>> = const { Cell::new(None) };
+    }
+    let mut context = SPARE.take().unwrap_or_default();
+    let plain = read_bounded(zstd::Decoder::with_context(data, &mut context), data.len())?;
+    SPARE.set((context.sizeof() <= KEPT_CONTEXT_BYTES).then_some(context));
     Ok(plain)
 }
 

@@ -124,7 +124,7 @@ impl<'a> Records<'a> {
 impl<'a> Iterator for Records<'a> {
     type Item = Result<Record<'a>, BatchError>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         if self.left > 0 {
             if let Some(record) = Record::read(&mut self.body, self.header) {
@@ -153,16 +153,15 @@ fn take_blob<'a>(data: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
 
 #[inline(always)]
 fn take_varint(data: &mut &[u8]) -> Option<i64> {
-    let (mut zigzag, mut shift) = (0, 0);
-    while shift < u64::BITS {
-        let byte = *data.split_off_first()?;
-        zigzag |= u64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return Some((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
-        }
+    // Most have one byte, and never enter the loop.
+    let mut byte = *data.split_off_first()?;
+    let (mut zigzag, mut shift) = (u64::from(byte & 0x7f), 7);
+    while byte >= 0x80 {
+        byte = *data.split_off_first()?;
+        zigzag |= u64::from(byte & 0x7f).checked_shl(shift)?;
         shift += 7;
     }
-    None
+    Some((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
 }
 
 fn zigzag(number: i64) -> u64 {

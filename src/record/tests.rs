@@ -44,6 +44,16 @@ fn a_decompression_bomb_is_refused() {
 }
 
 #[test]
+fn a_zstd_frame_that_is_cut_short_is_refused_and_does_not_affect_the_next() {
+    let mut frame = Vec::new();
+    Codec::Zstd.compress(b"whole", &mut frame);
+    for _ in 0..2 {
+        assert_eq!(Codec::Zstd.decompress(&frame).unwrap(), &b"whole"[..]);
+        assert_eq!(Codec::Zstd.decompress(&frame[..frame.len() - 1]), Err(BatchError::Undecodable(Codec::Zstd)));
+    }
+}
+
+#[test]
 fn records_out_of_order_are_numbered_again() {
     let mut builder = BatchBuilder::new(Header::plain(0));
     [1, 0].into_iter().for_each(|offset| builder.push(&Record::new(offset, 0, None, None)));
