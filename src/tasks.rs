@@ -16,7 +16,8 @@ impl Tasks {
 
     /// Runs `work` as one of these within the caller's task. Gives `None` if they are stopped first.
     pub fn run<Work: Future>(&self, work: Work) -> impl Future<Output = Option<Work::Output>> + use<Work> {
-        self.tracker.track_future(self.stopping.child_token().run_until_cancelled_owned(work))
+        // Unboxed, it would take its size three times over in these wrappers.
+        self.tracker.track_future(self.stopping.child_token().run_until_cancelled_owned(Box::pin(work)))
     }
 
     pub fn stopped(&self) -> impl Future<Output = ()> + use<> {

@@ -53,14 +53,21 @@ impl Inbox {
             // One huge request should not cost its memory for as long as the connection lasts.
             self.buffer = BytesMut::new();
         }
-        self.buffer.reserve(self.read_size);
-        let room = self.buffer.capacity() - self.buffer.len();
+        // A parked request still points into the buffer, which should not cost a new one each time.
+        if !self.buffer.try_reclaim(self.read_size) && self.room() < self.read_size / 2 {
+            self.buffer.reserve(self.read_size);
+        }
+        let room = self.room();
         let received = self.reader.read(&mut self.buffer).await?;
         if received == room {
             self.read_size = READ_AHEAD_BYTES.min(self.read_size * 4);
         }
         self.has_ended = received == 0;
         if self.has_ended && !self.has_frame() { Err(Close::Gone) } else { Ok(()) }
+    }
+
+    fn room(&self) -> usize {
+        self.buffer.capacity() - self.buffer.len()
     }
 
     fn claimed_size(&self) -> Option<i32> {
