@@ -120,12 +120,12 @@ pub fn run(options: &Options) -> bool {
 
 /// Stops at the first size that fails.
 fn run_sizes(workload: &Workload, options: &Options) -> bool {
-    let mut figures = Figures::of(workload.name);
+    let sizes = if options.sizes.is_empty() { workload.sizes } else { &options.sizes };
+    let mut figures = Figures::of(workload.name, sizes[0]);
     if !workload.suits_any_broker && !options.subject.is_penstock() {
         figures.remark(&format!("skipped: needs Penstock with {}", workload.flags.join(" ")));
         return true;
     }
-    let sizes = if options.sizes.is_empty() { workload.sizes } else { &options.sizes };
     sizes.iter().take(if options.quick { 1 } else { sizes.len() }).all(|&size| {
         figures.size = size;
         let outcome = panic::catch_unwind(AssertUnwindSafe(|| {

@@ -65,7 +65,7 @@ fn follow_in_session(trial: &mut Trial, kafka: &mut Connection, topic: &Topic, e
     if session == 0 {
         return trial.skip("the broker gave no fetch session");
     }
-    let (rounds, mut producer) = (trial.scaled(200), trial.connect());
+    let (rounds, mut producer) = (trial.scaled(200_000 / topic.partitions.max(1000) as usize), trial.connect());
     let write = [producer.prepare(&produce_request(topic, 0, batch.clone()))];
     let read = |round| {
         let request = fetch_request(topic, 0, end + round as i64).with_max_wait_ms(10_000);

@@ -53,7 +53,8 @@ pub fn run(trial: &mut Trial, count: usize, commit_every: usize) {
         let mut next = 0;
         while next <= offsets[count - 1] {
             let request = fetch_request(&topic, 0, next).with_isolation_level(Isolation::ReadCommitted as i8);
-            let request = request.with_max_bytes(FETCH_BYTES).with_max_wait_ms(10_000);
+            let mut request = request.with_max_wait_ms(10_000);
+            request.topics[0].partitions[0].partition_max_bytes = FETCH_BYTES;
             let data = fetched(kafka.call(&request)).expect("fetch");
             aborted.extend(data.aborted_transactions.into_iter().flatten().map(|txn| txn.first_offset));
             // Batches and markers have one record each.

@@ -19,8 +19,8 @@ pub struct Figures {
 }
 
 impl Figures {
-    pub fn of(workload: &'static str) -> Self {
-        Self { workload, size: 0, printed: HashMap::new() }
+    pub fn of(workload: &'static str, size: usize) -> Self {
+        Self { workload, size, printed: HashMap::new() }
     }
 
     pub fn remark(&self, text: &str) {
