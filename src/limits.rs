@@ -33,6 +33,9 @@ pub const COMPACTION_KEY_BYTES: usize = 32 * MIB;
 /// How long an acknowledged write may wait in the page cache before it is flushed to the disk.
 pub const FLUSH_INTERVAL: Duration = Duration::from_secs(5);
 
+/// What a namespace writes between bookmarks, and so about the most that a start reads after a kill, on Linux.
+pub const BOOKMARK_BYTES: u64 = 256 * MIB as u64;
+
 /// The longest single step of a namespace's clock; it keeps all arithmetic on time far from overflow.
 pub const CLOCK_STEP: Duration = Duration::from_secs(10 * 366 * 24 * 3600);
 

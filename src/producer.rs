@@ -126,6 +126,8 @@ pub struct Producers {
     open: BTreeSet<i64>,
     /// In the order of their markers.
     aborted: Vec<Aborted>,
+    /// That of the last marker.
+    coordinator_epoch: Option<i32>,
 }
 
 /// Producers as they will be once the batches admitted so far are written.
@@ -157,6 +159,7 @@ impl Producers {
             return;
         }
         let header = Header { base_offset, ..batch.header };
+        self.coordinator_epoch = batch.coordinator_epoch().or(self.coordinator_epoch);
         let state = self.by_id.entry(header.producer.id).or_default();
         let was_open = state.transaction_start;
         state.apply(&header);
@@ -173,6 +176,10 @@ impl Producers {
             }
             _ => {}
         }
+    }
+
+    pub fn coordinator_epoch(&self) -> Option<i32> {
+        self.coordinator_epoch
     }
 
     pub fn first_open_offset(&self) -> Option<i64> {
@@ -247,7 +254,7 @@ mod tests {
         }
 
         fn end(&mut self, id: i64, outcome: Outcome) {
-            self.write(&outcome.marker(Producer { id, epoch: 0 }, 0).batch).unwrap();
+            self.write(&outcome.marker(Producer { id, epoch: 0 }, 0, 0).batch).unwrap();
         }
     }
 

@@ -35,6 +35,10 @@ impl Bucket {
         self.empty_at = self.paid_at(at, cost);
     }
 
+    pub fn refund(&mut self, cost: Duration) {
+        self.empty_at = self.empty_at.saturating_sub(cost);
+    }
+
     pub fn debt(self, time: Duration) -> Duration {
         self.empty_at.saturating_sub(time)
     }
@@ -60,6 +64,10 @@ impl<Key: Eq + Hash> Buckets<Key> {
 
     pub fn charge(&mut self, key: Key, at: Level, cost: Duration) {
         self.0.entry(key).or_default().charge(at, cost);
+    }
+
+    pub fn refund(&mut self, key: &Key, cost: Duration) {
+        self.0.get_mut(key).into_iter().for_each(|bucket| bucket.refund(cost));
     }
 
     /// How much of the emptiest bucket is used, from 0 to 1.

@@ -8,11 +8,13 @@ pub(super) struct Credits {
     /// Every credit before this one is spent or has lapsed, counting from the first of period 0.
     next: u64,
     pub spent: u64,
+    /// Charged since the last request that was forgiven something, or in it.
+    refundable: u64,
 }
 
 impl Credits {
     pub fn new(per_period: u64, has_overdraft: bool) -> Self {
-        Self { per_period, has_overdraft, next: 0, spent: 0 }
+        Self { per_period, has_overdraft, next: 0, spent: 0, refundable: 0 }
     }
 
     pub fn left(&self, period: u64) -> u64 {
@@ -25,9 +27,17 @@ impl Credits {
     }
 
     pub fn charge(&mut self, period: u64, cost: u64) {
+        let asked = cost;
         let cost = if self.has_overdraft { cost.min(self.left(self.turn(period))) } else { cost };
+        self.refundable = if cost < asked { cost } else { self.refundable.saturating_add(cost) };
         self.next = self.next.max(self.first_of(period)).saturating_add(cost);
         self.spent = self.spent.saturating_add(cost);
+    }
+
+    pub fn refund(&mut self, cost: u64) {
+        // What was forgiven must not be given back.
+        let cost = cost.min(self.refundable);
+        (self.next, self.spent, self.refundable) = (self.next - cost, self.spent - cost, self.refundable - cost);
     }
 
     fn first_of(&self, period: u64) -> u64 {

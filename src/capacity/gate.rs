@@ -96,6 +96,19 @@ impl Gate {
         Verdict::Hold(hold)
     }
 
+    /// Gives back what has just been charged for the ingress of one partition.
+    pub fn refund(&mut self, place: Place, load: Load) {
+        self.cache.pass(self.units.count, Direction::Egress, load.bytes);
+        for at in 0..self.lanes.len() {
+            let amount = self.amount(self.lanes[at].limit, Demand::Traffic(Direction::Ingress, load, &[]));
+            self.lanes[at].refund(amount);
+        }
+        let (limit, buckets) = &mut self.partitions[Direction::Ingress as usize];
+        self.plan.amount(*limit).inspect(|&rate| buckets.refund(&(place, 0), bucket::cost(load.bytes, rate)));
+        self.credits.iter_mut().for_each(|credits| credits.refund(load.events));
+        self.tally.reading.incoming -= load;
+    }
+
     /// When to ask again, or `None` once the hold is over. Ask again after each change of units too.
     pub fn held_until(&mut self, now: Instant, hold: Hold) -> Option<Instant> {
         let end = now + self.wait_left(now, hold)?;

@@ -38,6 +38,12 @@ impl Lane {
         self.uncounted = self.uncounted.saturating_add(cost);
     }
 
+    pub fn refund(&mut self, amount: u64) {
+        let cost = self.cost(amount);
+        self.bucket.refund(cost);
+        self.uncounted = self.uncounted.saturating_sub(cost);
+    }
+
     /// How much one read should take, so that readers take turns instead of waiting out each other's debts.
     pub fn portion(&self, at: Level, units: u32) -> u64 {
         let saved = (self.bucket.balance(at).as_secs_f64() * self.per_second as f64) as u64;

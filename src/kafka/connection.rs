@@ -24,7 +24,7 @@ use super::reply::Reply;
 use super::requests::{api_versions, produce};
 use crate::auth::sasl::LoginError;
 use crate::auth::{Caller, Principal};
-use crate::namespace::Namespace;
+use crate::namespace::{DiskHealth, Namespace};
 use crate::published::Arrival;
 
 /// Why a connection ends.
@@ -101,7 +101,7 @@ pub async fn serve(stream: TcpStream, home: Arc<Namespace>, listener: Arc<Listen
     let namespace = &client.namespace;
     let counted = Some(at_home).filter(|_| Arc::ptr_eq(namespace, &home)).or_else(|| namespace.count_connection());
     let Some(_counted) = counted else { return };
-    let mut connection = Connection { client: &client, inbox, outbox, lease };
+    let mut connection = Connection { client: &client, inbox, outbox, lease, disk_health: DiskHealth::default() };
     let max_idle = namespace.config().max_idle;
     let running = connection.run(max_idle);
     // A guest on a shared listener must also end with its own namespace.
@@ -135,6 +135,8 @@ struct Connection<'a> {
     inbox: Inbox,
     outbox: Outbox,
     lease: Option<Lease>,
+    /// As it was before the requests that are being handled.
+    disk_health: DiskHealth,
 }
 
 impl<'a> Connection<'a> {
@@ -155,6 +157,7 @@ impl<'a> Connection<'a> {
 
     async fn handle_arrived(&mut self) -> Result<(), Close> {
         let mut produces = Vec::new();
+        self.disk_health = self.client.namespace.disk_health();
         loop {
             let (cx, body) = match self.next_request() {
                 Ok(Some(request)) => request,
@@ -215,7 +218,7 @@ impl<'a> Connection<'a> {
         if reply.is_silent() {
             return;
         }
-        if let Some(durable) = namespace.durability() {
+        if let Some(durable) = namespace.durability_since(self.disk_health) {
             self.outbox.wait_for(durable);
         }
         if let Some(hold) = reply.hold {

@@ -80,8 +80,8 @@ impl Writer {
     #[cfg(target_os = "linux")]
     pub async fn send_file(&mut self, range: &mut FileRange) -> io::Result<usize> {
         let Self::Plain(half) = self else { return Err(io::ErrorKind::Unsupported.into()) };
-        let (socket, size): (&TcpStream, _) = (half.as_ref(), range.size());
-        let send = || Ok(rustix::fs::sendfile(socket, &range.file, Some(&mut range.start), size)?);
+        let socket: &TcpStream = half.as_ref();
+        let send = || range.send_to(socket);
         match socket.async_io(tokio::io::Interest::WRITABLE, send).await? {
             0 => Err(io::Error::new(io::ErrorKind::UnexpectedEof, "a log file is shorter than its index says")),
             sent => Ok(sent),

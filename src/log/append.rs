@@ -4,9 +4,10 @@ use std::io;
 use std::sync::Arc;
 
 use super::Log;
+use super::index::Entry;
 use crate::config::TopicConfig;
 use crate::producer::{Draft, Placed, ProducerError};
-use crate::record::{Header, Weighed};
+use crate::record::{Batch, Header, Weighed};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum AppendError {
@@ -18,6 +19,13 @@ pub enum AppendError {
 
 type Appended = Result<Placed, AppendError>;
 
+/// Batches that the last segment's data file has, and that are not yet part of the log.
+struct Staged<'a> {
+    entries: Vec<Entry>,
+    /// Each with its offset.
+    by_producers: Vec<(&'a Batch, i64)>,
+}
+
 impl Log {
     /// Stores the batches in order and tells where each is. One that fails leaves no trace, and a
     /// retry of a stored one is given the place of the original.
@@ -25,14 +33,31 @@ impl Log {
         let mut results = Vec::with_capacity(batches.len());
         while results.len() < batches.len() {
             let (done, rest) = (results.len(), &batches[results.len()..]);
-            if let Err(error) =
-                self.make_room(rest, config, now_ms).and_then(|fit| self.write(fit, now_ms, &mut results))
-            {
-                results.truncate(done);
-                results.resize(batches.len(), Err(AppendError::Storage(Arc::new(error))));
+            match self.make_room(rest, config, now_ms).and_then(|fit| self.stage(fit, now_ms, &mut results)) {
+                Ok(staged) => self.publish(staged, now_ms),
+                Err(error) => {
+                    results.truncate(done);
+                    results.resize(batches.len(), Err(AppendError::Storage(Arc::new(error))));
+                }
             }
         }
         results
+    }
+
+    /// Stores one batch of no producer in each of the logs, or none in any.
+    pub fn append_to_all(logs: &mut [(&mut Self, &Weighed)], config: &TopicConfig, now_ms: i64) -> io::Result<()> {
+        let mut staged = Vec::with_capacity(logs.len());
+        let written = logs.iter_mut().try_for_each(|(log, batch)| {
+            log.make_room(&[batch], config, now_ms)?;
+            log.stage(&[*batch], now_ms, &mut Vec::new()).map(|one| staged.push(one))
+        });
+        for ((log, _), staged) in logs.iter_mut().zip(staged) {
+            match (&written, log.segments.last()) {
+                (Err(_), Some(segment)) => segment.data.take_back(segment.size()),
+                _ => log.publish(staged, now_ms),
+            }
+        }
+        written
     }
 
     /// Starts a new segment if the first batch needs one, and returns the batches that fit in the last segment.
@@ -64,8 +89,8 @@ impl Log {
         Ok(&batches[..count])
     }
 
-    fn write(&mut self, batches: &[&Weighed], now_ms: i64, results: &mut Vec<Appended>) -> io::Result<()> {
-        let segment = self.segments.last_mut().expect("room was made");
+    fn stage<'a>(&self, batches: &[&'a Weighed], now_ms: i64, results: &mut Vec<Appended>) -> io::Result<Staged<'a>> {
+        let segment = self.segments.last().expect("room was made");
         let mut bytes = Vec::with_capacity(batches.iter().map(|weighed| weighed.batch.header.size).sum());
         let (mut entries, mut by_producers) = (Vec::with_capacity(batches.len()), Vec::new());
         let (mut draft, mut end) = (Draft::default(), *segment.index.last());
@@ -83,10 +108,17 @@ impl Log {
             let here = Placed { base_offset: header.base_offset, max_timestamp: header.max_timestamp };
             results.push(admitted.map(|original| original.unwrap_or(here)).map_err(AppendError::from));
         }
-        segment.append(&bytes, &entries)?;
+        segment.data.append(segment.size(), &bytes)?;
+        Ok(Staged { entries, by_producers })
+    }
+
+    fn publish(&mut self, Staged { entries, by_producers }: Staged<'_>, now_ms: i64) {
+        let segment = self.segments.last_mut().expect("room was made");
+        let size = segment.size();
+        segment.note(&entries);
+        self.unmarked_bytes += segment.size() - size;
         for (batch, base_offset) in by_producers {
             self.producers.apply(batch, base_offset, now_ms);
         }
-        Ok(())
     }
 }

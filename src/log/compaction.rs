@@ -3,16 +3,17 @@
 //! Aborted records go at once. A tombstone, or a marker whose transaction has no records left, is
 //! first given a delete horizon and goes in a round after that time, so that readers can see it (KIP-534).
 //! A round is planned and installed under the log's lock; the reading and writing happen outside it.
+//!
+//! A new segment has the next generation in its name, and ends at the same offset as the last that it stands for.
+//! Once its data file has that name, a start prefers it to those.
 
 use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::files::sync_dir;
 use super::index::Entry;
-use super::retention::Retired;
-use super::segment::{self, DATA, INDEX, Segment, UNFINISHED};
+use super::segment::{Name, Segment};
 use super::{FileCache, Log};
 use crate::config::TopicConfig;
 use crate::limits::COMPACTION_KEY_BYTES;
@@ -48,8 +49,7 @@ pub struct Rewritten {
 impl Log {
     /// A round of compaction, if enough of the log is dirty or has waited long enough.
     pub fn plan_compaction(&self, config: &TopicConfig, now_ms: i64) -> Option<Compaction> {
-        // Recovery must find whatever follows the recovery point as it was written.
-        let settled = self.stable_offset().min(self.recovery_point);
+        let settled = self.stable_offset();
         let is_cleanable = |segment: &&Segment| {
             let lag = config.min_compaction_lag_ms;
             segment.next_offset() <= settled && (lag == 0 || now_ms.saturating_sub(segment.index.last().time()) >= lag)
@@ -90,15 +90,11 @@ impl Log {
     }
 
     /// Puts a rewritten segment in the place of those that it stands for.
-    pub fn install(&mut self, Rewritten { mut segment, replaces }: Rewritten) -> io::Result<Retired> {
+    pub fn install(&mut self, Rewritten { segment, replaces }: Rewritten) -> io::Result<()> {
         let base_offset = segment.base_offset;
         let at = self.segments.iter().position(|old| old.base_offset == base_offset).ok_or(io::ErrorKind::NotFound)?;
-        segment.data = segment.data.rename(segment::path(&self.dir, base_offset, DATA, ""))?;
-        // That rename was the commit: the new segment is served even if the next one fails.
-        let retired = Retired(self.segments.splice(at..at + replaces, [segment]).skip(1).collect());
-        let index = &mut self.segments[at].index;
-        index.file = index.file.rename(segment::path(&self.dir, base_offset, INDEX, ""))?;
-        Ok(retired)
+        self.retired.extend(self.segments.splice(at..at + replaces, [segment]));
+        Ok(())
     }
 
     pub fn compacted(&mut self, round: &Compaction) {
@@ -109,8 +105,16 @@ impl Log {
 }
 
 impl Compaction {
+    /// The recovery point must have got this far before the round runs, since a start expects to find whatever
+    /// follows it as it was written.
+    pub fn end_offset(&self) -> i64 {
+        self.dirty.end
+    }
+
     /// Does the round's reading and writing, and hands each new segment to `install`.
-    pub fn run(&mut self, mut install: impl FnMut(Rewritten) -> io::Result<Retired>) -> io::Result<()> {
+    pub fn run(&mut self, mut install: impl FnMut(Rewritten) -> io::Result<()>) -> io::Result<()> {
+        // That makes the latest checkpoint durable.
+        self.files.sync_dir(&self.dir)?;
         self.learn_keys()?;
         let mut segments = std::mem::take(&mut self.segments);
         segments.retain(|segment| segment.base_offset < self.dirty.end);
@@ -123,9 +127,14 @@ impl Compaction {
             };
             let group;
             (group, rest) = rest.split_at(rest.iter().take_while(fits).count().max(1));
-            install(self.rewrite(group)?)?.delete()?;
+            let name = Name { base_offset: group[0].base_offset, generation: group[0].generation + 1 };
+            let mut segment = Segment::unfinished(&self.dir, name, &self.files);
+            // What a failure leaves would only take up room.
+            self.rewrite(group, &mut segment).inspect_err(|_| drop(segment.delete()))?;
+            install(Rewritten { segment, replaces: group.len() })?;
         }
-        sync_dir(&self.dir)
+        // The log is about to forget the aborted transactions of the old segments, which must not come back.
+        self.files.sync_dir(&self.dir)
     }
 
     /// Finds the latest offset of each dirty key, ending the round early if there are too many.
@@ -163,16 +172,14 @@ impl Compaction {
         next.is_some_and(|range| range.contains(&header.base_offset))
     }
 
-    fn rewrite(&mut self, group: &[Segment]) -> io::Result<Rewritten> {
-        let mut segment = Segment::create(&self.dir, group[0].base_offset, UNFINISHED, &self.files)?;
-        // An earlier round may have failed half-way.
-        segment.data.open()?.set_len(0)?;
-        segment.index.file.open()?.set_len(0)?;
+    fn rewrite(&mut self, group: &[Segment], segment: &mut Segment) -> io::Result<()> {
+        segment.create()?;
+        let end = group[group.len() - 1].next_offset();
         let (mut bytes, mut entries, mut last) = (Vec::new(), Vec::new(), *segment.index.last());
         for old in group {
             for read in old.batches(old.index.start())? {
                 let (Entry { arrival_ms, .. }, batch) = read?;
-                let Some(Weighed { batch, payload_bytes }) = self.thin(batch)? else { continue };
+                let Some(Weighed { batch, payload_bytes }) = self.thin(batch, end)? else { continue };
                 last = last.followed_by(&batch.header, payload_bytes, arrival_ms);
                 entries.push(last);
                 bytes.extend_from_slice(&batch.bytes);
@@ -185,12 +192,13 @@ impl Compaction {
         }
         segment.append(&bytes, &entries)?;
         segment.index.write_out()?;
-        segment.sync()?;
-        Ok(Rewritten { segment, replaces: group.len() })
+        segment.data.sync()?;
+        segment.index.file.try_sync()?;
+        segment.finish(&self.dir)
     }
 
-    /// What is left of a batch.
-    fn thin(&mut self, batch: Batch) -> io::Result<Option<Weighed>> {
+    /// What is left of a batch, in a segment that ends at `end`.
+    fn thin(&mut self, batch: Batch, end: i64) -> io::Result<Option<Weighed>> {
         let header = batch.header;
         if header.base_offset >= self.dirty.end {
             return batch.weigh().map(Some).map_err(io::Error::other);
@@ -212,9 +220,12 @@ impl Compaction {
 
         let body = batch.body().map_err(io::Error::other)?;
         let kept: Vec<_> = Records::new(&header, &body).flatten().filter(stays).collect();
-        // An empty batch at the end lets a reader reach the offset after it.
-        if kept.is_empty() && header.next_offset() < self.dirty.end {
-            return Ok(None);
+        // An empty batch at the end lets a reader reach the offset after it, and a start see that nothing is missing.
+        if kept.is_empty() {
+            // It names no producer, whose transaction it would keep from being forgotten.
+            let Header { base_offset, last_offset_delta, leader_epoch, max_timestamp, .. } = header;
+            let empty = Header { base_offset, last_offset_delta, leader_epoch, ..Header::plain(max_timestamp) };
+            return Ok((header.next_offset() == end).then(|| BatchBuilder::new(empty).finish()));
         }
         let mut template = header;
         if kept.iter().any(is_expiring) {

@@ -6,10 +6,28 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use super::files::sync_dir;
+use super::FileCache;
 
 const FORMAT_FILE: &str = "penstock.format";
 const FORMAT: &str = "1";
+/// What a new volume, a file browser or Git leaves in a directory that its owner thinks empty.
+const LITTER: [&str; 13] = [
+    "lost+found",
+    ".snapshot",
+    ".zfs",
+    ".DS_Store",
+    ".Spotlight-V100",
+    ".Trashes",
+    ".fseventsd",
+    "System Volume Information",
+    "Thumbs.db",
+    "desktop.ini",
+    ".gitignore",
+    ".gitkeep",
+    ".keep",
+];
+/// How far `namespaces/<name>/logs` is below the data directory.
+const LOGS_DEPTH: usize = 3;
 const EPHEMERAL_PREFIX: &str = "penstock-ephemeral-";
 
 #[derive(Debug, thiserror::Error)]
@@ -36,10 +54,7 @@ impl DataDir {
         let io_error = |cause| DataDirError::Io { path: path.to_owned(), cause };
         fs::create_dir_all(path).map_err(io_error)?;
         let format_file = path.join(FORMAT_FILE);
-        // A new volume or a file browser leaves these in a directory that its owner thinks empty.
-        let is_content = |entry: fs::DirEntry| {
-            entry.file_name().to_str().is_none_or(|name| name != "lost+found" && !name.starts_with('.'))
-        };
+        let is_content = |entry: fs::DirEntry| !LITTER.iter().any(|name| entry.file_name() == *name);
         if !format_file.exists() && fs::read_dir(path).map_err(io_error)?.flatten().any(is_content) {
             return Err(DataDirError::Foreign(path.to_owned()));
         }
@@ -50,8 +65,12 @@ impl DataDir {
         })?;
         let mut found = String::new();
         locked.read_to_string(&mut found).map_err(io_error)?;
-        match found.trim() {
-            "" => locked.write_all(format!("{FORMAT}\n").as_bytes()).map_err(io_error)?,
+        match found.trim_matches(|c: char| c.is_whitespace() || c == '\0') {
+            "" => {
+                // A power cut just after the first start can leave zeros.
+                let cleared = if found.is_empty() { Ok(()) } else { locked.set_len(0) };
+                cleared.and_then(|()| locked.write_all(format!("{FORMAT}\n").as_bytes())).map_err(io_error)?;
+            }
             FORMAT => {}
             other => return Err(DataDirError::Format { path: path.to_owned(), found: other.to_owned() }),
         }
@@ -107,8 +126,12 @@ impl DataDir {
     }
 
     /// Flushes the format and the directories that lead to a namespace's logs, which the start did not wait for.
-    pub fn sync_path_to(&self, namespace: &str) -> io::Result<()> {
+    pub fn sync_path_to(&self, namespace: &str, files: &FileCache) -> io::Result<()> {
         self.locked.sync_all()?;
-        self.logs_of(namespace).ancestors().take_while(|dir| dir.starts_with(&self.path)).try_for_each(sync_dir)
+        for (depth, dir) in std::path::absolute(self.logs_of(namespace))?.ancestors().enumerate() {
+            // Those above the data directory may be new too, or may be closed to this user.
+            files.sync_dir(dir).or_else(|error| if depth > LOGS_DEPTH { Ok(()) } else { Err(error) })?;
+        }
+        Ok(())
     }
 }

@@ -1,102 +1,74 @@
-//! Getting a log onto the disk. The work is gathered under the log's lock and done outside it.
+//! Getting a log's batches onto the disk. The work is gathered under the log's lock and done outside it.
+//!
+//! After a failed sync the system may take the pages for written, and the next sync proves nothing. So what has been
+//! written since the last good one is read back, checked and written again. If it has left the page cache by then, it
+//! is lost, and every sync fails until a restart cuts the log there.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
-use super::Log;
-use super::files::{naming, sync_dir, unless_gone};
+use super::files::{UNSURE, naming};
 use super::segment::Segment;
-use crate::producer::Producers;
-
-const CHECKPOINT: &str = "checkpoint.json";
-const NEXT_CHECKPOINT: &str = "checkpoint.json.next";
-
-/// What a log's batches up to the recovery point add up to. The disk has all of them.
-#[derive(Default, Serialize, Deserialize)]
-pub(super) struct Checkpoint {
-    pub recovery_point: i64,
-    pub compacted_to: i64,
-    pub next_horizon_ms: Option<i64>,
-    pub producers: Producers,
-}
-
-impl Checkpoint {
-    /// Without a readable checkpoint the whole log is read again, which is slow but loses nothing.
-    pub fn load(dir: &Path) -> Self {
-        let text = fs::read(dir.join(CHECKPOINT)).ok();
-        text.and_then(|text| serde_json::from_slice(&text).ok()).unwrap_or_default()
-    }
-
-    fn store(&self, dir: &Path) -> io::Result<()> {
-        let mut file = File::create(dir.join(NEXT_CHECKPOINT))?;
-        file.write_all(&serde_json::to_vec(self)?)?;
-        file.sync_data()?;
-        fs::rename(dir.join(NEXT_CHECKPOINT), dir.join(CHECKPOINT))
-    }
-}
+use super::{FileCache, Log};
 
 pub struct Flush {
     dir: PathBuf,
-    segments: Vec<Segment>,
-    has_new_files: bool,
-    end_offset: i64,
-    checkpoint: Option<Checkpoint>,
+    files: Arc<FileCache>,
+    /// Each with the number of its syncs that had failed before this view of it was taken.
+    segments: Vec<(Segment, u32)>,
+    offsets: std::ops::Range<i64>,
+    /// How many segments had been made, if the directory has changed since it was last synced.
+    rolls: Option<u64>,
 }
 
 impl Flush {
     /// Waits for the disk.
     pub fn run(&self) -> io::Result<()> {
-        let run = || {
-            for segment in &self.segments {
-                // Recovery rebuilds the index of whatever follows the checkpoint.
-                let sync_data = || segment.data.open()?.sync_data();
-                unless_gone(if self.checkpoint.is_some() { segment.sync() } else { sync_data() })?;
+        for (segment, failures) in &self.segments {
+            segment.data.make_good(*failures, || self.rewrite(segment))?;
+            segment.data.sync()?;
+        }
+        if self.segments.iter().any(|(_, failures)| *failures > 0) {
+            self.files.remove(&self.dir.join(UNSURE))?;
+        }
+        self.dir.ancestors().take(if self.rolls.is_some() { 2 } else { 0 }).try_for_each(|dir| self.files.sync_dir(dir))
+    }
+
+    fn rewrite(&self, segment: &Segment) -> io::Result<()> {
+        let lost = |error: io::Error| match error.kind() {
+            io::ErrorKind::InvalidData => {
+                let message = format!("a failed flush has lost records; restart to go on without them ({error})");
+                naming(&self.dir, &io::Error::other(message))
             }
-            if self.has_new_files {
-                self.dir.ancestors().take(2).try_for_each(sync_dir)?;
-            }
-            self.checkpoint.as_ref().map_or(Ok(()), |checkpoint| checkpoint.store(&self.dir))
+            _ => error,
         };
-        run().map_err(|error| naming(&self.dir, &error))
+        let from = segment.seek(self.offsets.start)?;
+        segment.batches(from)?.try_for_each(|read| {
+            let (entry, batch) = read.map_err(lost)?;
+            segment.data.write_at(&batch.bytes, entry.position - batch.bytes.len() as u64)
+        })
     }
 }
 
 impl Log {
     /// The work that puts every batch written so far on the disk.
-    pub fn sync(&self) -> Flush {
+    pub fn flush(&self) -> Flush {
+        // The last one may have nothing new but the remains of a failed write.
+        let has_remains = self.segments.last().is_some_and(|last| last.data.has_remains());
+        let unsynced = self.segments_from(self.synced_to).len().max(has_remains.into());
+        let segments = &self.segments[self.segments.len() - unsynced..];
         Flush {
             dir: self.dir.clone(),
-            segments: self.segments_from(self.recovery_point).to_vec(),
-            has_new_files: self.has_new_files,
-            end_offset: self.end_offset(),
-            checkpoint: None,
+            files: self.files.clone(),
+            segments: segments.iter().map(|segment| (segment.clone(), segment.data.failures())).collect(),
+            offsets: self.synced_to..self.end_offset(),
+            rolls: (self.synced_rolls < self.rolls).then_some(self.rolls),
         }
-    }
-
-    /// The same, and then moves the recovery point to the present end.
-    pub fn flush(&mut self) -> io::Result<Flush> {
-        if let Some(last) = self.segments.last_mut() {
-            last.index.write_out()?;
-            last.index.shrink();
-        }
-        let checkpoint = Checkpoint {
-            recovery_point: self.end_offset(),
-            compacted_to: self.compacted_to,
-            next_horizon_ms: self.next_horizon_ms,
-            producers: self.producers.clone(),
-        };
-        Ok(Flush { checkpoint: Some(checkpoint), ..self.sync() })
     }
 
     pub fn flushed(&mut self, flush: &Flush) {
-        if self.segments.last().is_some_and(|last| last.base_offset < flush.end_offset) {
-            self.has_new_files = false;
-        }
-        if flush.checkpoint.is_some() {
-            self.recovery_point = flush.end_offset;
-        }
+        self.synced_to = flush.offsets.end;
+        self.synced_rolls = flush.rolls.unwrap_or(self.synced_rolls);
     }
 }

@@ -1,4 +1,5 @@
-//! A segment's index: one entry for each batch, six big-endian 64-bit numbers in the order of [`Entry`].
+//! A segment's index: one entry for each batch, six big-endian 64-bit numbers in the order of [`Entry`],
+//! and a seventh that checks them.
 //!
 //! Every field rises from entry to entry, so one search serves offsets, sizes and both kinds of time,
 //! and the weight of any range of batches is a subtraction.
@@ -9,18 +10,19 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::{Buf, BufMut};
 
-use super::files::LazyFile;
+use super::files::{LazyFile, naming};
 use crate::record::Header;
 
-pub(super) const ENTRY_BYTES: u64 = 48;
+pub(super) const ENTRY_BYTES: u64 = 56;
 /// One page's worth.
 const ENTRIES_PER_READ: u64 = 4096 / ENTRY_BYTES;
 /// Written entries that stay in memory, so that readers at the end of the log need no system call.
 const KEPT_ENTRIES: usize = 16;
-const MAX_UNWRITTEN_ENTRIES: u64 = 256;
+pub(super) const MAX_UNWRITTEN_ENTRIES: u64 = 256;
 
 /// A segment as of the end of one of its batches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,25 +59,46 @@ impl Entry {
         if self.max_timestamp >= 0 { self.max_timestamp } else { self.arrival_ms }
     }
 
-    fn decode(mut bytes: &[u8]) -> Self {
-        Self {
+    fn decode(mut bytes: &[u8]) -> Option<Self> {
+        let entry = Self {
             next_offset: bytes.get_i64(),
             position: bytes.get_u64(),
             events: bytes.get_u64(),
             payload_bytes: bytes.get_u64(),
             max_timestamp: bytes.get_i64(),
             arrival_ms: bytes.get_i64(),
-        }
+        };
+        (bytes.get_u64() == entry.check()).then_some(entry)
     }
 
     fn encode(&self, out: &mut Vec<u8>) {
-        out.put_i64(self.next_offset);
-        out.put_u64(self.position);
-        out.put_u64(self.events);
-        out.put_u64(self.payload_bytes);
-        out.put_i64(self.max_timestamp);
-        out.put_i64(self.arrival_ms);
+        self.numbers().into_iter().chain([self.check()]).for_each(|number| out.put_u64(number));
     }
+
+    fn numbers(&self) -> [u64; 6] {
+        let Self { next_offset, position, events, payload_bytes, max_timestamp, arrival_ms } = *self;
+        [next_offset as u64, position, events, payload_bytes, max_timestamp as u64, arrival_ms as u64]
+    }
+
+    /// A fetch decodes a page of entries, which a CRC of each would make several times slower.
+    fn check(&self) -> u64 {
+        const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
+        self.numbers().into_iter().fold(ODD, |sum, number| (sum.rotate_left(23) ^ number).wrapping_mul(ODD))
+    }
+}
+
+/// The entries of an index file from the `first`-th on, as they are: `None` for one that is damaged or missing.
+pub(super) fn stored(file: &Arc<LazyFile>, first: u64, until: u64) -> impl Iterator<Item = Option<Entry>> + use<> {
+    let file = file.clone();
+    (first..until).step_by(ENTRIES_PER_READ as usize).flat_map(move |first| {
+        let until = until.min(first + ENTRIES_PER_READ);
+        read(&file, first, until).unwrap_or_else(|_| vec![None; (until - first) as usize])
+    })
+}
+
+fn read(file: &LazyFile, first: u64, until: u64) -> io::Result<Vec<Option<Entry>>> {
+    let bytes = file.range(first * ENTRY_BYTES, until * ENTRY_BYTES)?.to_vec()?;
+    Ok(bytes.chunks_exact(ENTRY_BYTES as usize).map(Entry::decode).collect())
 }
 
 /// The place between two batches.
@@ -94,16 +117,30 @@ pub(super) struct Index {
     written: u64,
     /// The last entries: all that are unwritten, and never none unless the index is empty.
     tail: Vec<Entry>,
+    is_damaged: Arc<AtomicBool>,
 }
 
 impl Index {
-    /// An index of the first `len` entries in `file`.
-    pub fn load(file: Arc<LazyFile>, base_offset: i64, len: u64) -> io::Result<Self> {
-        let mut index = Self { file, origin: Entry::origin(base_offset), len, written: len, tail: Vec::new() };
-        if len > 0 {
-            index.tail = index.read(len - 1, len)?;
+    pub fn empty(file: Arc<LazyFile>, base_offset: i64) -> Self {
+        Self {
+            file,
+            origin: Entry::origin(base_offset),
+            len: 0,
+            written: 0,
+            tail: Vec::new(),
+            is_damaged: Arc::default(),
         }
-        Ok(index)
+    }
+
+    /// Takes the file's entries up to `end` as they are.
+    pub fn adopt(&mut self, end: Boundary) {
+        (self.len, self.written) = (end.ordinal, end.ordinal);
+        self.tail = Vec::from_iter((end.ordinal > 0).then_some(end.entry));
+    }
+
+    /// A read or a write has found the file gone or wrong.
+    pub fn is_damaged(&self) -> bool {
+        self.is_damaged.load(Ordering::Relaxed)
     }
 
     pub fn start(&self) -> Boundary {
@@ -133,7 +170,7 @@ impl Index {
         if !unwritten.is_empty() {
             let mut bytes = Vec::with_capacity(unwritten.len() * ENTRY_BYTES as usize);
             unwritten.iter().for_each(|entry| entry.encode(&mut bytes));
-            self.file.append(self.written * ENTRY_BYTES, &bytes)?;
+            self.file.write_at(&bytes, self.written * ENTRY_BYTES).map_err(|error| self.judge(error))?;
             self.written = self.len;
             self.tail.drain(..self.tail.len().saturating_sub(KEPT_ENTRIES));
         }
@@ -181,7 +218,16 @@ impl Index {
     }
 
     fn read(&self, first: u64, until: u64) -> io::Result<Vec<Entry>> {
-        let bytes = self.file.range(first * ENTRY_BYTES, until * ENTRY_BYTES)?.to_vec()?;
-        Ok(bytes.chunks_exact(ENTRY_BYTES as usize).map(Entry::decode).collect())
+        let entries = read(&self.file, first, until).map_err(|error| self.judge(error))?;
+        entries.into_iter().collect::<Option<_>>().ok_or_else(|| self.judge(io::ErrorKind::InvalidData.into()))
+    }
+
+    fn judge(&self, error: io::Error) -> io::Error {
+        use io::ErrorKind::{InvalidData, NotFound, UnexpectedEof};
+        if !matches!(error.kind(), InvalidData | NotFound | UnexpectedEof) {
+            return error;
+        }
+        self.is_damaged.store(true, Ordering::Relaxed);
+        naming(&self.file.path, &io::Error::new(InvalidData, "the index is damaged or gone, and will be rebuilt"))
     }
 }

@@ -1,19 +1,24 @@
 //! The log of one partition: a directory of segments, each a file of batches with an index.
 //!
 //! Offsets only rise. A batch is visible to readers, and may be acknowledged, once the operating
-//! system has it; [`Log::flush`] moves the recovery point, below which a restart reads nothing.
+//! system has it; a [`Log::checkpoint`] moves the recovery point, below which a restart reads nothing.
 //! A log has no files until its first write.
 
 mod append;
 mod arrival;
+mod checkpoint;
 mod compaction;
+mod damage;
 mod data_dir;
+mod disk;
 mod files;
 mod flush;
 mod index;
 mod read;
 mod recovery;
+mod reindex;
 mod retention;
+mod scan;
 mod segment;
 
 use std::io;
@@ -22,30 +27,39 @@ use std::sync::Arc;
 
 pub use append::AppendError;
 pub use arrival::Arrival;
+pub use damage::Check;
 pub use data_dir::{DataDir, DataDirError};
+#[cfg(test)]
+pub use disk::simulated;
 pub use files::{FileCache, FileRange};
-pub use flush::Flush;
 pub use read::{Found, ReadLimit, Slice};
 
 use crate::producer::Producers;
-use segment::Segment;
+use segment::{Name, Segment};
 
 pub struct Log {
     /// What new batches are stamped with.
     pub leader_epoch: i32,
     dir: PathBuf,
     files: Arc<FileCache>,
-    /// Oldest first. Only the last is written to.
+    /// Oldest first, each starting where the one before it ends. Only the last is written to.
     segments: Vec<Segment>,
+    /// No longer part of the log, in the order in which their files must go.
+    retired: Vec<Segment>,
     start_offset: i64,
     producers: Producers,
     recovery_point: i64,
+    /// The disk has every batch below this offset.
+    synced_to: i64,
     /// Compaction has seen every key below this offset.
     compacted_to: i64,
     /// When the first of the tombstones and markers that compaction has kept may go.
     next_horizon_ms: Option<i64>,
-    /// Files were created since the directory was last flushed.
-    has_new_files: bool,
+    /// How often the directory has been added to, and how often it had been when it was last synced.
+    rolls: u64,
+    synced_rolls: u64,
+    /// Written since the last bookmark.
+    unmarked_bytes: u64,
 }
 
 impl Log {
@@ -55,13 +69,22 @@ impl Log {
             dir,
             files,
             segments: Vec::new(),
+            retired: Vec::new(),
             start_offset: 0,
             producers: Producers::default(),
             recovery_point: 0,
+            synced_to: 0,
             compacted_to: 0,
             next_horizon_ms: None,
-            has_new_files: false,
+            rolls: 0,
+            synced_rolls: 0,
+            unmarked_bytes: 0,
         }
+    }
+
+    /// That of its directory, which no other log has ever had.
+    pub fn name(&self) -> &str {
+        self.dir.file_name().and_then(|name| name.to_str()).unwrap_or_default()
     }
 
     pub fn start_offset(&self) -> i64 {
@@ -88,11 +111,17 @@ impl Log {
 
     fn roll(&mut self) -> io::Result<()> {
         match self.segments.last_mut() {
-            Some(last) => last.index.write_out()?,
-            None => std::fs::create_dir_all(&self.dir)?,
+            Some(last) => {
+                last.data.clear_remains()?;
+                // The next checkpoint tries again.
+                let _ = last.index.write_out();
+            }
+            None => self.files.call(&self.dir, |system, dir| system.create_dir(dir))?,
         }
-        self.segments.push(Segment::create(&self.dir, self.end_offset(), "", &self.files)?);
-        self.has_new_files = true;
+        self.rolls += 1;
+        let segment = Segment::named(&self.dir, Name::first(self.end_offset()), &self.files);
+        segment.create()?;
+        self.segments.push(segment);
         Ok(())
     }
 

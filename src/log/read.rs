@@ -3,7 +3,7 @@
 use std::io;
 
 use super::index::Entry;
-use super::{FileRange, Log};
+use super::{Check, FileRange, Log};
 use crate::capacity::Load;
 use crate::record::{Batch, Records};
 
@@ -18,9 +18,10 @@ pub struct ReadLimit {
 }
 
 /// Consecutive batches of one segment.
-#[derive(Clone, Debug)]
 pub struct Slice {
     pub range: FileRange,
+    /// If there is one, the range must not be served: run this, and read again.
+    pub check: Option<Box<Check>>,
     pub next_offset: i64,
     pub load: Load,
 }
@@ -37,12 +38,14 @@ impl Log {
         let segment = self.segments_from(offset).iter().find(|segment| segment.size() > 0);
         let Some(segment) = segment.filter(|_| offset < limit.until) else { return Ok(None) };
         let start = segment.seek(offset)?;
+        let barrier = segment.next_damage(start.entry)?;
         let load_until = |end: &Entry| Load {
             events: end.events - start.entry.events,
             bytes: end.payload_bytes - start.entry.payload_bytes,
         };
         let is_too_much = |end: &Entry| {
             end.next_offset > limit.until
+                || end.position > barrier
                 || end.position - start.entry.position > limit.bytes
                 || !load_until(end).fits(limit.load)
         };
@@ -55,7 +58,8 @@ impl Log {
             return Ok(None);
         }
         let range = segment.data.range(start.entry.position, end.position)?;
-        Ok(Some(Slice { range, next_offset: end.next_offset, load: load_until(&end) }))
+        let check = segment.check(start, end.position);
+        Ok(Some(Slice { range, check, next_offset: end.next_offset, load: load_until(&end) }))
     }
 
     /// The first record whose timestamp is `timestamp` or later.
@@ -84,6 +88,23 @@ impl Log {
         let latest =
             self.segments_from(self.start_offset).iter().map(|segment| segment.index.last().max_timestamp).max();
         latest.filter(|&timestamp| timestamp >= 0).map_or(Ok(None), |timestamp| self.find_time(timestamp))
+    }
+
+    /// The offset of the first marker after the recovery point whose coordinator's epoch is later than `epoch`.
+    pub fn first_marker_after(&self, epoch: i32) -> io::Result<Option<i64>> {
+        let is_later = |other: i32| other.wrapping_sub(epoch) > 0;
+        if !self.producers.coordinator_epoch().is_some_and(is_later) {
+            return Ok(None);
+        }
+        for segment in self.segments_from(self.recovery_point) {
+            for read in segment.batches(segment.seek(self.recovery_point)?)? {
+                let (_, batch) = read?;
+                if batch.coordinator_epoch().is_some_and(is_later) {
+                    return Ok(Some(batch.header.base_offset));
+                }
+            }
+        }
+        Ok(None)
     }
 
     /// Shows `visit` every batch, oldest first.

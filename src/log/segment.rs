@@ -1,50 +1,94 @@
-//! A segment: `<base offset>.log` holds batches exactly as consumers get them, `<base offset>.index` their entries.
+//! A segment: `<name>.log` holds batches exactly as consumers get them, `<name>.index` their entries.
 
-use std::fs;
-use std::io::{self, BufReader, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::files::{FileCache, FileRange, LazyFile, naming, unless_gone};
+use super::damage::{Trust, damaged};
+use super::files::{FileCache, LazyFile};
 use super::index::{Boundary, Entry, Index};
-use crate::record::{Batch, Header};
+use super::scan::BatchReader;
+use crate::record::Batch;
 
 pub(super) const DATA: &str = "log";
 pub(super) const INDEX: &str = "index";
-/// Ends the names of files that are not yet part of the log.
-pub(super) const UNFINISHED: &str = ".new";
+/// A data file that compaction is still writing.
+pub(super) const UNFINISHED: &str = "new";
 
-const READ_BUFFER_BYTES: usize = 64 << 10;
+/// The base offset in 20 digits and, once compaction has rewritten the segment, a hyphen and how often.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Name {
+    pub base_offset: i64,
+    pub generation: u64,
+}
 
-pub(super) fn path(dir: &Path, base_offset: i64, extension: &str, suffix: &str) -> PathBuf {
-    dir.join(format!("{base_offset:020}.{extension}{suffix}"))
+impl Name {
+    pub fn first(base_offset: i64) -> Self {
+        Self { base_offset, generation: 0 }
+    }
+
+    /// Splits a file's name into this and its extension.
+    pub fn parse(file_name: &str) -> Option<(Self, &str)> {
+        let (stem, extension) = file_name.split_once('.')?;
+        let (base_offset, generation) = stem.split_once('-').unwrap_or((stem, "0"));
+        Some((Self { base_offset: base_offset.parse().ok()?, generation: generation.parse().ok()? }, extension))
+    }
+
+    pub fn path(self, dir: &Path, extension: &str) -> PathBuf {
+        dir.join(match self {
+            Self { base_offset, generation: 0 } => format!("{base_offset:020}.{extension}"),
+            Self { base_offset, generation } => format!("{base_offset:020}-{generation}.{extension}"),
+        })
+    }
 }
 
 /// A clone is a view of the batches written so far, and can be read without the log's lock.
 #[derive(Clone)]
 pub(super) struct Segment {
     pub base_offset: i64,
+    pub generation: u64,
     pub data: Arc<LazyFile>,
     pub index: Index,
     /// The entry of the first batch.
     pub first: Option<Entry>,
+    pub trust: Trust,
 }
 
 impl Segment {
-    pub fn create(dir: &Path, base_offset: i64, suffix: &str, files: &Arc<FileCache>) -> io::Result<Self> {
-        let [data, index] =
-            [DATA, INDEX].map(|extension| LazyFile::at(path(dir, base_offset, extension, suffix), files));
-        // Data first: recovery takes an unfinished index without its data file for a committed one.
-        data.create()?;
-        index.create()?;
-        Ok(Self { base_offset, data, index: Index::load(index, base_offset, 0)?, first: None })
+    /// Without any batches, whatever its files hold.
+    pub fn named(dir: &Path, name: Name, files: &Arc<FileCache>) -> Self {
+        let [data, index] = [DATA, INDEX].map(|extension| LazyFile::at(name.path(dir, extension), files));
+        let Name { base_offset, generation } = name;
+        Self {
+            base_offset,
+            generation,
+            data,
+            index: Index::empty(index, base_offset),
+            first: None,
+            trust: Trust::default(),
+        }
     }
 
-    /// The segment in `dir` as far as the first `batches` entries of its index describe it.
-    pub fn load(dir: &Path, base_offset: i64, batches: u64, files: &Arc<FileCache>) -> io::Result<Self> {
-        let [data, index] = [DATA, INDEX].map(|extension| LazyFile::at(path(dir, base_offset, extension, ""), files));
-        let index = Index::load(index, base_offset, batches)?;
-        Ok(Self { base_offset, data, first: index.entries(0).next().transpose()?, index })
+    /// One that a start ignores until [`Segment::finish`].
+    pub fn unfinished(dir: &Path, name: Name, files: &Arc<FileCache>) -> Self {
+        Self { data: LazyFile::at(name.path(dir, UNFINISHED), files), ..Self::named(dir, name, files) }
+    }
+
+    pub fn finish(&mut self, dir: &Path) -> io::Result<()> {
+        let (path, files) = (self.name().path(dir, DATA), &self.data.cache);
+        files.call(&self.data.path, |system, from| system.rename(from, &path))?;
+        self.data = LazyFile::at(path, files);
+        Ok(())
+    }
+
+    /// The index first: a data file that a failure left behind would claim the offsets from here on.
+    pub fn create(&self) -> io::Result<()> {
+        self.index.file.create()?;
+        self.data.create()
+    }
+
+    pub fn name(&self) -> Name {
+        Name { base_offset: self.base_offset, generation: self.generation }
     }
 
     pub fn next_offset(&self) -> i64 {
@@ -75,56 +119,28 @@ impl Segment {
         self.index.search(self.index.start(), guess.saturating_sub(8), |entry| entry.next_offset > offset)
     }
 
-    /// The batches after `from`, each with its entry.
-    pub fn batches(&self, from: Boundary) -> io::Result<impl Iterator<Item = io::Result<(Entry, Batch)>> + use<>> {
-        let (mut reader, data) =
-            (BatchReader::new(self.data.range(from.entry.position, self.size())?), self.data.clone());
+    /// The batches after `from`, each with its entry, or `None` in the place of one that is damaged.
+    pub fn scan(&self, from: Boundary) -> io::Result<impl Iterator<Item = io::Result<(Entry, Option<Batch>)>> + use<>> {
+        let mut reader = BatchReader::new(&self.data, from.entry.position, self.size())?;
         Ok(self.index.entries(from.ordinal).map(move |entry| {
-            let position = reader.position;
-            Ok((entry?, reader.next()?.ok_or_else(|| damaged(&data.path, position))?))
+            let entry = entry?;
+            // A batch's checksum does not cover its offset.
+            let batch = reader.up_to(entry.position)?.filter(|batch| batch.header.next_offset() == entry.next_offset);
+            Ok((entry, batch))
         }))
     }
 
-    pub fn sync(&self) -> io::Result<()> {
-        self.data.open()?.sync_data()?;
-        self.index.file.open()?.sync_data()
+    /// The same for a reader that cannot do without any.
+    pub fn batches(&self, from: Boundary) -> io::Result<impl Iterator<Item = io::Result<(Entry, Batch)>> + use<>> {
+        let (data, mut last) = (self.data.clone(), from.entry);
+        Ok(self.scan(from)?.map(move |read| {
+            let (entry, batch) = read?;
+            let before = std::mem::replace(&mut last, entry);
+            Ok((entry, batch.ok_or_else(|| damaged(&data.path, &before, Some(entry.next_offset)))?))
+        }))
     }
 
     pub fn delete(&self) -> io::Result<()> {
-        unless_gone(fs::remove_file(&self.data.path))?;
-        unless_gone(fs::remove_file(&self.index.file.path))
-    }
-}
-
-pub(super) fn damaged(path: &Path, position: u64) -> io::Error {
-    naming(path, &io::Error::new(io::ErrorKind::InvalidData, format!("the batch at byte {position} is damaged")))
-}
-
-/// Reads batches in order without trusting the bytes.
-pub(super) struct BatchReader {
-    source: BufReader<FileRange>,
-    /// The end of the last good batch.
-    pub position: u64,
-    end: u64,
-}
-
-impl BatchReader {
-    pub fn new(range: FileRange) -> Self {
-        let capacity = READ_BUFFER_BYTES.min(range.size());
-        Self { position: range.start, end: range.end, source: BufReader::with_capacity(capacity, range) }
-    }
-
-    /// `None` if what follows is not a whole, valid batch.
-    pub fn next(&mut self) -> io::Result<Option<Batch>> {
-        let (mut start, left) = ([0; Header::SIZE], (self.end - self.position) as usize);
-        if left < start.len() {
-            return Ok(None);
-        }
-        self.source.read_exact(&mut start)?;
-        let Some(header) = Header::parse(&start).ok().filter(|header| header.size <= left) else { return Ok(None) };
-        let mut bytes = vec![0; header.size];
-        bytes[..Header::SIZE].copy_from_slice(&start);
-        self.source.read_exact(&mut bytes[Header::SIZE..])?;
-        Ok(Batch::parse(bytes.into()).ok().inspect(|_| self.position += header.size as u64))
+        [&self.data, &self.index.file].into_iter().try_for_each(|file| file.cache.remove(&file.path))
     }
 }

@@ -11,17 +11,10 @@ impl Namespace {
     pub async fn advance_clock(self: &Arc<Self>, step: Duration) {
         self.clock.advance(step);
         self.fire_timers();
-        self.blocking(|namespace| {
-            let _turn = namespace.storage.chore.lock();
-            if namespace.stopping.is_cancelled() {
-                return;
-            }
+        self.rewriting(|namespace| {
             namespace.enforce_retention();
             namespace.expire_unused();
-            // It starts with a flush, which is not worth waiting for on behalf of the broker's own logs.
-            if namespace.topics().iter().any(|topic| topic.config.compacts && !topic.is_internal) {
-                namespace.compact();
-            }
+            namespace.compact();
         })
         .await;
         self.watchers.wake_all();

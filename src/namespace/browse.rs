@@ -69,6 +69,10 @@ impl Namespace {
             Ok(slice.map(|slice| (log.producers().aborted(offset, slice.next_offset), slice)))
         };
         while let Some((aborted, slice)) = self.read_log(topic, partition, |log| read(log, offset))? {
+            if let Some(check) = &slice.check {
+                check.run();
+                continue;
+            }
             let mut visit_slice = || {
                 let mut bytes = Bytes::from(slice.range.to_vec()?);
                 while !bytes.is_empty() {

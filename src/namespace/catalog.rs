@@ -59,7 +59,7 @@ impl Catalog {
             };
             Some(())
         })?;
-        if stored.0.is_empty() && !storage.unclaimed_partitions().is_empty() {
+        if stored.0.is_empty() && storage.has_flushed_partitions() {
             return Err(io::Error::other(format!("{} has partitions, but no {NAME}-0", storage.logs_dir().display())));
         }
         let next_id = stored.get(PRODUCER_IDS)?.unwrap_or(0);
@@ -81,6 +81,14 @@ impl Catalog {
     /// All of them last, or none.
     pub fn put_all(&mut self, storage: &Storage, now: Now, changes: &[Change]) -> Result<(), NotStored> {
         self.log.store(storage, changes, Producer::NONE, now).map(drop)
+    }
+
+    /// Keeps the ids up to one that a log has seen from being given again, in case a power cut has lost their reservation.
+    pub fn skip_producer_ids(&mut self, seen: Option<i64>) {
+        // A client can make up any id, and must not use them all up that way.
+        if let Some(id) = seen.filter(|id| (self.producer_ids.end..1 << 48).contains(id)) {
+            self.producer_ids = id + 1..id + 1;
+        }
     }
 
     pub fn cluster_id(&mut self, stored: &Stored, storage: &Storage, now: Now) -> io::Result<String> {

@@ -11,14 +11,41 @@ use crate::group::Group;
 
 /// Keeps an interval of zero from taking a core.
 const MIN_INTERVAL: Duration = Duration::from_millis(10);
+/// Keeps readers of a segment that cannot be mended from having it read again and again.
+const MENDING_PAUSE: Duration = Duration::from_secs(1);
 
 impl Namespace {
     pub(super) async fn run_chores(self: &Arc<Self>) {
+        let mending = async {
+            loop {
+                self.storage.needs_mending.notified().await;
+                self.rewriting(Self::mend).await;
+                tokio::time::sleep(MENDING_PAUSE).await;
+            }
+        };
+        // A start reads these logs whole, so they are kept short whatever the settings and the clock say.
+        let own_logs = async {
+            loop {
+                self.storage.flushing.has_flushed.notified().await;
+                self.rewriting(Self::compact_own_logs).await;
+            }
+        };
         tokio::join!(
             self.every(|config| config.retention_check_interval, Self::enforce_retention),
             self.every(|config| config.compaction_interval, Self::compact),
             self.every(|config| config.offsets_retention_check_interval, Self::expire_unused),
+            mending,
+            own_logs,
         );
+    }
+
+    /// Waits for the chores that are at work, and leaves everything on the disk, quick to open.
+    pub(super) fn close(&self) -> io::Result<()> {
+        let _no_chore = self.storage.chores.write();
+        if !self.storage.disk.dir.is_ephemeral() {
+            self.compact_own_logs();
+        }
+        self.storage.sync_and_delete().and(self.storage.flush())
     }
 
     async fn every(self: &Arc<Self>, interval: fn(&BrokerConfig) -> Duration, chore: fn(&Self)) {
@@ -29,14 +56,29 @@ impl Namespace {
                 .sleep_until(last + interval(&self.config()).clamp(MIN_INTERVAL, crate::limits::CLOCK_STEP))
                 .await;
             last = self.clock.now().instant;
-            self.blocking(move |namespace| {
-                let _turn = namespace.storage.chore.lock();
-                if !namespace.stopping.is_cancelled() {
-                    chore(namespace);
-                }
-            })
-            .await;
+            self.rewriting(chore).await;
         }
+    }
+
+    /// Runs work on the files in the background, unless the namespace is stopping.
+    pub(super) async fn chore<T: Send + 'static>(
+        self: &Arc<Self>,
+        chore: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> Option<T> {
+        self.blocking(|namespace| {
+            let _at_work = namespace.storage.chores.read();
+            (!namespace.stopping.is_cancelled()).then(|| chore(namespace))
+        })
+        .await
+    }
+
+    /// The same for work that changes which segments a log has, of which only one may run at a time.
+    pub(super) async fn rewriting(self: &Arc<Self>, chore: fn(&Self)) {
+        self.chore(move |namespace| {
+            let _alone = namespace.storage.rewriting.lock();
+            chore(namespace);
+        })
+        .await;
     }
 
     pub(super) fn enforce_retention(&self) {
@@ -44,24 +86,48 @@ impl Namespace {
         self.for_each_partition("enforcing retention", |topic, partition| {
             let mut state = partition.lock();
             state.log.expire_producers(now_ms - producer_expiry_ms);
-            let retired = state.log.expire(&topic.config, now_ms)?;
+            // Whatever is read from here on may have been off to the disk and back.
+            state.log.distrust();
+            let expired = state.log.expired_until(&topic.config, now_ms);
             drop(state);
-            retired.delete()
+            // A full disk may have no room for a checkpoint. What is below the last one goes all the same.
+            let retired = expired.map_or(Ok(()), |offset| {
+                let _ = self.storage.flush_to(partition, offset);
+                partition.lock().log.expire(offset)
+            });
+            retired.and(delete_retired(partition))
         });
     }
 
     pub(super) fn compact(&self) {
-        // Only what is flushed may be compacted. A failure has been logged, and only keeps that log as it is.
-        let _ = self.storage.flush();
-        let now_ms = self.clock.now().unix_ms;
-        self.for_each_partition("compacting", |topic, partition| {
-            let Some(mut round) = partition.lock().log.plan_compaction(&topic.config, now_ms) else { return Ok(()) };
-            round.run(|rewritten| partition.lock().log.install(rewritten))?;
-            let mut state = partition.lock();
-            state.log.compacted(&round);
-            self.storage.changed(partition, &mut state);
-            Ok(())
-        });
+        self.for_each_partition("compacting", |topic, partition| self.compact_one(topic, partition));
+    }
+
+    fn compact_own_logs(&self) {
+        for topic in self.own_logs() {
+            if let Err(cause) = self.compact_one(&topic, &topic.partitions[0]) {
+                self.storage.failed("compacting", &cause);
+            }
+        }
+    }
+
+    fn compact_one(&self, topic: &Topic, partition: &Arc<Partition>) -> io::Result<()> {
+        let round = partition.lock().log.plan_compaction(&topic.config, self.clock.now().unix_ms);
+        let Some(mut round) = round else { return Ok(()) };
+        self.storage.flush_to(partition, round.end_offset())?;
+        // The old segments go as soon as each is replaced, so that a round needs room for only one more.
+        round.run(|rewritten| {
+            partition.lock().log.install(rewritten)?;
+            delete_retired(partition)
+        })?;
+        let mut state = partition.lock();
+        state.log.compacted(&round);
+        self.storage.changed(partition, &mut state);
+        Ok(())
+    }
+
+    pub(super) fn mend(&self) {
+        self.for_each_partition("rebuilding an index", |_, partition| partition.lock().log.mend());
     }
 
     pub(super) fn expire_unused(&self) {
@@ -72,9 +138,21 @@ impl Namespace {
         self.expire_transactional_ids();
     }
 
-    fn for_each_partition(&self, doing: &str, chore: impl Fn(&Topic, &Arc<Partition>) -> io::Result<()>) {
-        let unlisted = [self.catalog.lock().log.0.clone(), self.transactions.log.0.clone()];
-        for topic in self.topics().into_iter().chain(unlisted) {
+    fn own_logs(&self) -> [Arc<Topic>; 3] {
+        [self.catalog.lock().log.0.clone(), self.transactions.log.0.clone(), self.groups.log.0.clone()]
+    }
+
+    /// The users' topics and the broker's own.
+    pub(super) fn all_logs(&self) -> Vec<Arc<Topic>> {
+        self.topics().into_iter().filter(|topic| !topic.is_internal).chain(self.own_logs()).collect()
+    }
+
+    pub(super) fn for_each_partition(
+        &self,
+        doing: &'static str,
+        chore: impl Fn(&Topic, &Arc<Partition>) -> io::Result<()>,
+    ) {
+        for topic in self.all_logs() {
             for partition in topic.partitions.iter().take_while(|_| !self.stopping.is_cancelled()) {
                 if let Some(cause) = chore(&topic, partition).err().filter(|_| !partition.lock().is_deleted) {
                     self.storage.failed(doing, &cause);
@@ -82,4 +160,11 @@ impl Namespace {
             }
         }
     }
+}
+
+fn delete_retired(partition: &Partition) -> io::Result<()> {
+    let Some(retired) = partition.lock().log.retired() else { return Ok(()) };
+    retired.delete()?;
+    partition.lock().log.deleted(&retired);
+    Ok(())
 }

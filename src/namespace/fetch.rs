@@ -8,11 +8,12 @@ use bytes::Bytes;
 use itertools::Itertools;
 use tokio::sync::Notify;
 
+use super::storage::run_checks;
 use super::throttle::Receive;
 use super::{Hold, Namespace, Topic};
 use crate::capacity::{Direction, Limit, Load, Refusal};
 use crate::limits::FILE_RANGES_PER_FETCH;
-use crate::log::{FileRange, Found, Log, ReadLimit, Slice};
+use crate::log::{Check, FileRange, Found, Log, ReadLimit, Slice};
 use crate::producer::Aborted;
 
 /// Up to this size a copy is cheaper than the system calls that sending from the file takes.
@@ -70,6 +71,8 @@ pub struct PartitionRead {
     pub aborted: Vec<Aborted>,
     pub batches: Option<Batches>,
     load: Load,
+    /// What has to be done before the batches can be served.
+    check: Option<Box<Check>>,
 }
 
 pub struct Fetched {
@@ -111,6 +114,11 @@ impl Namespace {
             }
         }
         let mut partitions = self.read(wants, fetch);
+        while partitions.iter().flatten().any(|read| read.check.is_some()) {
+            run_checks(partitions.into_iter().flatten().filter_map(|read| read.check.map(|check| *check)).collect())
+                .await;
+            partitions = self.read(wants, fetch);
+        }
         let reads = wants.iter().zip(&partitions);
         let shares = reads.filter_map(|(want, read)| Some(((want.topic.id, want.partition), read.as_ref().ok()?.load)));
         let hold = self.admit_traffic(Direction::Egress, shares, self.min_patience()).unwrap_or_else(|wait| {
@@ -196,15 +204,17 @@ impl Namespace {
                         .unwrap_or_default(),
                     batches: None,
                     load: Load::default(),
+                    check: None,
                 };
                 Ok((read, slice))
             })?;
-            if let Some(Slice { range, load, .. }) = slice {
+            if let Some(Slice { range, load, check, .. }) = slice {
                 left.bytes = left.bytes.saturating_sub(range.size() as u64);
                 left.load -= load;
                 left.at_least_one = false;
                 read.load = load;
-                read.batches = Some(batches(range, &mut ranges_left).map_err(|cause| self.unreadable(&cause))?);
+                let served = check.is_none().then(|| batches(range, &mut ranges_left)).transpose();
+                (read.batches, read.check) = (served.map_err(|cause| self.unreadable(&cause))?, check);
             }
             Ok(read)
         };

@@ -15,6 +15,7 @@ mod configs;
 mod directory;
 mod fetch;
 mod fetch_sessions;
+mod flushing;
 mod group_report;
 mod groups;
 mod hubs;
@@ -23,6 +24,7 @@ mod partition;
 mod produce;
 mod quotas;
 mod receive;
+mod reconcile;
 mod report;
 mod reset;
 mod send;
@@ -48,6 +50,7 @@ pub use configs::ConfigTarget;
 pub use directory::Namespaces;
 pub use fetch::{Batches, Fetch, Isolation, PartitionRead, ReadError, Seek, Want};
 pub use fetch_sessions::{FetchSessions, SessionError, SessionPartition, TopicRef};
+pub use flushing::DiskHealth;
 pub use groups::OFFSETS_TOPIC;
 pub use hubs::HubError;
 pub use produce::{InTransaction, Write, WriteError, Written};
@@ -164,8 +167,9 @@ impl Namespace {
             clock,
         };
         namespace.restore_topics(&stored)?;
+        let transactions = namespace.reconcile()?;
         namespace.restore_groups()?;
-        namespace.restore_transactions()?;
+        namespace.restore_transactions(transactions);
         for spec in settings.topic.iter().flatten() {
             namespace.ensure_topic(spec).map_err(|error| OpenError::Topic(spec.name.clone(), error))?;
         }
@@ -185,7 +189,7 @@ impl Namespace {
         let background =
             async { tokio::join!(self.run_timers(), self.run_flushes(), self.run_chores(), self.run_notices()) };
         self.stopping.run_until_cancelled(background).await;
-        self.blocking(|namespace| namespace.storage.close()).await
+        self.blocking(Self::close).await
     }
 
     /// Call this once no front end will write again.
@@ -196,11 +200,15 @@ impl Namespace {
     /// Runs work that waits for the disk where it holds up no connection.
     pub async fn blocking<T: Send + 'static>(self: &Arc<Self>, work: impl FnOnce(&Self) -> T + Send + 'static) -> T {
         let namespace = self.clone();
-        match tokio::task::spawn_blocking(move || work(&namespace)).await {
-            Ok(result) => result,
-            Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
-            Err(_runtime_is_ending) => std::future::pending().await,
-        }
+        blocking(move || work(&namespace)).await
+    }
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await {
+        Ok(result) => result,
+        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+        Err(_runtime_is_ending) => std::future::pending().await,
     }
 }
 

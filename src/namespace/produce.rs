@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use parking_lot::MutexGuard;
 
+use super::partition::{Partition, State};
 use super::storage::Storage;
 use super::{Namespace, Topic};
 use crate::capacity::{Load, Place};
 use crate::clock::Now;
-use crate::log::AppendError;
+use crate::log::{AppendError, Log};
 use crate::producer::{Placed, ProducerError};
 use crate::record::{BatchError, Header, NotStored, Weighed, WriteRules};
 use crate::txn::{Flow, TxnError};
@@ -124,7 +126,10 @@ impl Namespace {
         let (mut results, mut order) = (vec![Err(NotStored.into()); writes.len()], Vec::with_capacity(writes.len()));
         for (at, write) in writes.iter().enumerate() {
             match write.header().is_transactional.then(|| check_transactional(write)) {
-                Some(Err(error)) => results[at] = Err(error),
+                Some(Err(error)) => {
+                    self.refund_write(write);
+                    results[at] = Err(error);
+                }
                 _ => order.push(at),
             }
         }
@@ -134,11 +139,46 @@ impl Namespace {
             let Write { topic, partition, .. } = writes[together[0]];
             let batches: Vec<_> = together.iter().map(|&at| &writes[at].weighed).collect();
             for (&at, result) in together.iter().zip(topic.append(&self.storage, *partition, &batches, now)) {
-                results[at] = result;
+                if !matches!(result, Ok(Appended { is_new: true, .. })) {
+                    self.refund_write(writes[at]);
+                }
+                results[at] = result.map(|appended| appended.written);
             }
         }
         results
     }
+
+    /// Stores writes that have no producer, each in another partition of one topic: all of them, or none.
+    pub(super) fn append_to_all(&self, writes: &mut [Write], now: Now) -> Result<(), WriteError> {
+        // Partitions are locked in this order.
+        writes.sort_unstable_by_key(Write::place);
+        let Some(Write { topic, .. }) = writes.first() else { return Ok(()) };
+        let store = || {
+            let mut locked = writes
+                .iter()
+                .map(|write| topic.lock_to_write(&self.storage, write.partition))
+                .collect::<Result<Vec<_>, _>>()?;
+            let logs = locked.iter_mut().zip(&*writes).map(|((_, state), write)| (&mut state.log, &write.weighed));
+            let stored = Log::append_to_all(&mut logs.collect::<Vec<_>>(), &topic.config, now.unix_ms);
+            for (partition, state) in &mut locked {
+                self.storage.changed(partition, state);
+                state.wake_watchers();
+            }
+            Ok(stored.inspect_err(|cause| self.storage.failed("writing", cause)).or(Err(NotStored))?)
+        };
+        let stored = store();
+        for write in &*writes {
+            if stored.is_ok() { topic.count(&self.storage, &write.weighed) } else { self.refund_write(write) }
+        }
+        stored
+    }
+}
+
+#[derive(Clone)]
+struct Appended {
+    written: Written,
+    /// It is not the retry of a stored batch.
+    is_new: bool,
 }
 
 impl Topic {
@@ -149,7 +189,7 @@ impl Topic {
         batch: &Weighed,
         now: Now,
     ) -> Result<Written, WriteError> {
-        self.append(storage, index, &[batch], now).remove(0)
+        self.append(storage, index, &[batch], now).remove(0).map(|appended| appended.written)
     }
 
     fn append(
@@ -158,14 +198,15 @@ impl Topic {
         index: i32,
         batches: &[&Weighed],
         now: Now,
-    ) -> Vec<Result<Written, WriteError>> {
-        let locked = self.partition(index).map(|partition| (partition, partition.lock()));
-        let Some((partition, mut state)) = locked.filter(|(_, state)| !state.is_deleted) else {
-            return vec![Err(WriteError::UnknownPartition); batches.len()];
+    ) -> Vec<Result<Appended, WriteError>> {
+        let (partition, mut state) = match self.lock_to_write(storage, index) {
+            Ok(locked) => locked,
+            Err(error) => return vec![Err(error); batches.len()],
         };
         let mut end = state.log.end_offset();
         let results = state.log.append(batches, &self.config, now.unix_ms);
-        if state.log.end_offset() > end {
+        // The remains of a failed write are for a sync to deal with.
+        if state.log.end_offset() > end || matches!(results.last(), Some(Err(AppendError::Storage(_)))) {
             storage.changed(partition, &mut state);
             state.wake_watchers();
         }
@@ -174,16 +215,13 @@ impl Topic {
 
         let written = |(result, weighed): (Result<Placed, AppendError>, &&Weighed)| match result {
             Ok(Placed { base_offset, max_timestamp }) => {
-                let is_retry = base_offset < end;
+                let is_new = base_offset >= end;
                 end = end.max(base_offset + 1);
-                if !is_retry && !weighed.batch.header.is_control {
-                    self.traffic.incoming.add(load_of(weighed));
+                if is_new && !weighed.batch.header.is_control {
+                    self.count(storage, weighed);
                 }
-                Ok(Written {
-                    base_offset,
-                    append_time_ms: self.config.write.uses_append_time.then_some(max_timestamp),
-                    start_offset,
-                })
+                let append_time_ms = self.config.write.uses_append_time.then_some(max_timestamp);
+                Ok(Appended { written: Written { base_offset, append_time_ms, start_offset }, is_new })
             }
             Err(AppendError::Producer(error)) => Err(error.into()),
             Err(AppendError::Storage(cause)) => {
@@ -192,5 +230,20 @@ impl Topic {
             }
         };
         results.into_iter().zip(batches).map(written).collect()
+    }
+
+    fn lock_to_write(
+        &self,
+        storage: &Storage,
+        index: i32,
+    ) -> Result<(&Arc<Partition>, MutexGuard<'_, State>), WriteError> {
+        let locked = self.partition(index).map(|partition| (partition, partition.lock()));
+        let locked = locked.filter(|(_, state)| !state.is_deleted).ok_or(WriteError::UnknownPartition)?;
+        if storage.flushing.health().is_failing() { Err(NotStored.into()) } else { Ok(locked) }
+    }
+
+    fn count(&self, storage: &Storage, stored: &Weighed) {
+        self.traffic.incoming.add(load_of(stored));
+        storage.wrote(stored.batch.header.size as u64);
     }
 }

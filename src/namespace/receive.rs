@@ -9,6 +9,7 @@ use bytes::{Buf, Bytes};
 use tokio::sync::Notify;
 
 use super::partition::{Partition, Watch};
+use super::storage::run_checks;
 use super::throttle::Receive;
 use super::{Hold, HubError, Namespace, Topic};
 use crate::capacity::{Direction, Load};
@@ -154,6 +155,10 @@ impl Receiver {
             Ok(Some((log.arrivals(offset, slice.next_offset)?, aborted, slice)))
         })?;
         let Some((arrivals, aborted, slice)) = found else { return Ok(false) };
+        if let Some(check) = slice.check {
+            run_checks(vec![*check]).await;
+            return Box::pin(self.fill(namespace)).await;
+        }
         let bytes = match slice.range.to_vec_if_cached() {
             Some(bytes) => Ok(bytes),
             None => namespace.blocking(move |_| slice.range.to_vec()).await,

@@ -15,7 +15,7 @@ use crate::record::{BatchBuilder, Header};
 /// Azure's limit, in UTF-16 units.
 const PARTITION_KEY_LENGTH: usize = 128;
 
-/// The events of one send. They are all checked and admitted before any is stored.
+/// The events of one send. They are all stored, or none.
 pub struct Publication<'a> {
     /// The most that the sender's message or request may measure as it travels.
     pub max_bytes: usize,
@@ -101,10 +101,9 @@ impl Namespace {
             Write::check_made(&hub, partition, builder.finish().batch.bytes, now)
         };
         let failed = |error| HubError::of_write(error, &hub);
-        let writes = batches.into_iter().map(check).collect::<Result<Vec<_>, _>>().map_err(failed)?;
+        let mut writes = batches.into_iter().map(check).collect::<Result<Vec<_>, _>>().map_err(failed)?;
         self.admit_writes(&writes, Duration::ZERO).map_err(|refusal| self.server_busy(&hub, refusal))?;
-        let results = self.append(&writes.iter().collect::<Vec<_>>(), None, now);
-        results.into_iter().try_for_each(|result| result.map(drop)).map_err(failed)
+        self.append_to_all(&mut writes, now).map_err(failed)
     }
 
     /// The tier's limit, or else what the topic takes from Kafka clients, less the bytes that Kafka leaves uncounted.

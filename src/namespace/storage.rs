@@ -1,67 +1,67 @@
-//! A namespace's logs on the disk: where they are, which have unflushed writes, and flushing those.
+//! A namespace's logs on the disk: where they are, which have unflushed writes, and whether the disk works.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::{fs, io, mem, thread};
+use std::{io, mem, thread};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use prometheus::IntCounter;
 use tokio::sync::Notify;
 use tracing::error;
 use uuid::Uuid;
 
+use super::flushing::Flushing;
 use super::partition::{Partition, State};
 use super::{Disk, Namespace};
-use crate::limits::FLUSH_INTERVAL;
-use crate::log::{Flush, Log};
+use crate::limits::BOOKMARK_BYTES;
+use crate::log::{Check, Log};
 use crate::quiet::Quiet;
 
-/// Flushes that wait at the same time share the file system's journal commits.
-const FLUSH_THREADS: usize = 16;
+/// Up to this many logs, starting threads takes longer than opening them.
+const LOGS_OPENED_ALONE: usize = 16;
 
 pub(super) struct Storage {
-    namespace: String,
-    disk: Disk,
+    pub namespace: String,
+    pub disk: Disk,
     logs_dir: PathBuf,
-    /// Directories found at the start that no topic has claimed yet.
-    unclaimed: Mutex<HashSet<PathBuf>>,
-    unflushed: Mutex<Vec<Arc<Partition>>>,
-    has_unflushed: Notify,
-    /// Held for a whole flush.
-    flushing: Mutex<()>,
-    has_synced_path: Mutex<bool>,
-    /// With `--fsync`: the partitions written since the last sync, and counts of all writes and of the synced ones.
-    unsynced: Mutex<Vec<Arc<Partition>>>,
-    writes: AtomicU64,
-    synced: AtomicU64,
-    syncing: Arc<tokio::sync::Mutex<()>>,
-    /// Held for a whole chore, so that none is at work once the storage is closed.
-    pub chore: Mutex<()>,
+    /// By name, the directories found at the start that no topic has claimed yet. Some have been opened ahead.
+    unclaimed: Mutex<HashMap<String, Option<io::Result<Log>>>>,
+    pub flushing: Flushing,
+    /// Written since the last bookmarks.
+    unmarked_bytes: AtomicU64,
+    pub needs_bookmarks: Notify,
+    pub needs_mending: Notify,
+    /// Read by each chore, so that none is at work once the storage is closed.
+    pub chores: RwLock<()>,
+    pub rewriting: Mutex<()>,
     errors: IntCounter,
-    error_lines: Quiet<()>,
+    error_lines: Quiet<&'static str>,
 }
 
 impl Storage {
     pub fn open(namespace: &str, disk: Disk, errors: IntCounter) -> io::Result<Self> {
         let logs_dir = disk.dir.logs_of(namespace);
-        fs::create_dir_all(&logs_dir)?;
-        let found = fs::read_dir(&logs_dir)?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>()?;
+        disk.files.call(&logs_dir, |system, dir| system.create_dir(dir))?;
+        let names = disk.files.list(&logs_dir)?;
+        let found = if names.len() <= LOGS_OPENED_ALONE {
+            names.into_iter().map(|name| (name, None)).collect()
+        } else {
+            let open = |name: &String| (name.clone(), Some(Log::open(logs_dir.join(name), disk.files.clone())));
+            in_parallel(&names, thread::available_parallelism().map_or(1, usize::from), open).into_iter().collect()
+        };
         Ok(Self {
             namespace: namespace.to_owned(),
             disk,
             logs_dir,
             unclaimed: Mutex::new(found),
-            unflushed: Mutex::default(),
-            has_unflushed: Notify::new(),
-            flushing: Mutex::default(),
-            has_synced_path: Mutex::default(),
-            unsynced: Mutex::default(),
-            writes: AtomicU64::new(0),
-            synced: AtomicU64::new(0),
-            syncing: Arc::default(),
-            chore: Mutex::default(),
+            flushing: Flushing::default(),
+            unmarked_bytes: AtomicU64::new(0),
+            needs_bookmarks: Notify::new(),
+            needs_mending: Notify::new(),
+            chores: RwLock::default(),
+            rewriting: Mutex::default(),
             errors,
             error_lines: Quiet::default(),
         })
@@ -73,11 +73,12 @@ impl Storage {
 
     /// The partition whose directory is, or will be, called `<owner>-<index>`.
     pub fn partition(&self, owner: &str, index: i32) -> io::Result<Arc<Partition>> {
-        let (dir, files) = (self.logs_dir.join(format!("{owner}-{index}")), self.disk.files.clone());
-        if !self.unclaimed.lock().remove(&dir) {
+        let name = format!("{owner}-{index}");
+        let (dir, files) = (self.logs_dir.join(&name), self.disk.files.clone());
+        let Some(opened) = self.unclaimed.lock().remove(&name) else {
             return Ok(Partition::new(Log::empty(dir, files)));
-        }
-        let partition = Partition::new(Log::open(dir, files)?);
+        };
+        let partition = Partition::new(opened.unwrap_or_else(|| Log::open(dir, files))?);
         let mut state = partition.lock();
         if state.log.has_unflushed() {
             self.changed(&partition, &mut state);
@@ -86,141 +87,87 @@ impl Storage {
         Ok(partition)
     }
 
-    /// The directories that are named after a topic id, and that no topic has claimed.
-    pub fn unclaimed_partitions(&self) -> Vec<PathBuf> {
-        let has_topic_id = |dir: &&PathBuf| {
-            let owner = dir.file_name().and_then(|name| name.to_str()?.rsplit_once('-'));
-            owner.is_some_and(|(id, _)| id.parse::<Uuid>().is_ok())
-        };
-        self.unclaimed.lock().iter().filter(has_topic_id).cloned().collect()
+    /// Whether a topic's partition has been flushed, which the catalog then has been too.
+    pub fn has_flushed_partitions(&self) -> bool {
+        let is_flushed = |name: &String| Log::has_checkpoint(&self.logs_dir.join(name), &self.disk.files);
+        self.unclaimed.lock().keys().any(|name| has_topic_id(name) && is_flushed(name))
+    }
+
+    /// Once the catalog's topics have claimed theirs, the other partitions belong to topics whose deletion was
+    /// interrupted or whose creation was lost.
+    pub fn delete_unclaimed(&self) -> io::Result<()> {
+        let names: Vec<_> =
+            mem::take(&mut *self.unclaimed.lock()).into_keys().filter(|name| has_topic_id(name)).collect();
+        if names.is_empty() {
+            return Ok(());
+        }
+        self.sync()?;
+        let mut doomed = Vec::new();
+        for name in names {
+            // Its topic may yet grow to have such a partition.
+            let free = self.logs_dir.join(format!("{}-0", Uuid::new_v4()));
+            self.disk.files.call(&self.logs_dir.join(name), |system, dir| system.rename(dir, &free))?;
+            doomed.push(free);
+        }
+        self.disk.files.sync_dir(&self.logs_dir)?;
+        self.delete_dirs(doomed);
+        Ok(())
+    }
+
+    /// Takes note of so many bytes written.
+    pub fn wrote(&self, bytes: u64) {
+        if self.unmarked_bytes.fetch_add(bytes, Ordering::Relaxed) >= BOOKMARK_BYTES {
+            self.unmarked_bytes.store(0, Ordering::Relaxed);
+            self.needs_bookmarks.notify_one();
+        }
     }
 
     /// Puts a partition on the lists of those to flush. `state` is its own, locked since the change.
     pub fn changed(&self, partition: &Arc<Partition>, state: &mut State) {
-        if !mem::replace(&mut state.awaits_flush, true) {
-            self.unflushed.lock().push(partition.clone());
-            self.has_unflushed.notify_one();
-        }
-        if self.disk.fsync {
-            if !mem::replace(&mut state.awaits_sync, true) {
-                self.unsynced.lock().push(partition.clone());
-            }
-            self.writes.fetch_add(1, Ordering::SeqCst);
-        }
+        self.flushing.add(partition, state, self.disk.fsync);
     }
 
     /// Counts and logs a failure, which clients only see as an error code.
-    pub fn failed(&self, doing: &str, cause: &io::Error) {
+    pub fn failed(&self, doing: &'static str, cause: &io::Error) {
         self.errors.inc();
-        if self.error_lines.allows(()) {
+        if cause.kind() == io::ErrorKind::InvalidData {
+            self.needs_mending.notify_one();
+        }
+        if self.error_lines.allows(doing) {
             error!(namespace = self.namespace, "{doing} failed: {cause}");
         }
-    }
-
-    /// Flushes every changed log and moves its recovery point.
-    pub fn flush(&self) -> io::Result<()> {
-        let _turn = self.flushing.lock();
-        let partitions = mem::take(&mut *self.unflushed.lock());
-        self.write_back(&partitions, |state| {
-            state.awaits_flush = false;
-            state.log.flush()
-        })
-    }
-
-    fn sync(&self) -> io::Result<()> {
-        let writes = self.writes.load(Ordering::SeqCst);
-        let partitions = mem::take(&mut *self.unsynced.lock());
-        self.write_back(&partitions, |state| {
-            state.awaits_sync = false;
-            Ok(state.log.sync())
-        })?;
-        self.synced.store(writes, Ordering::SeqCst);
-        Ok(())
-    }
-
-    pub fn close(&self) -> io::Result<()> {
-        let _no_chore = self.chore.lock();
-        self.flush()
-    }
-
-    fn write_back(
-        &self,
-        partitions: &[Arc<Partition>],
-        gather: impl Fn(&mut State) -> io::Result<Flush> + Sync,
-    ) -> io::Result<()> {
-        let one = |partition: &Arc<Partition>| {
-            let gathered = gather(&mut partition.lock());
-            let done = gathered.and_then(|flush| self.run(&flush).map(|()| flush));
-            let mut state = partition.lock();
-            match done {
-                _ if state.is_deleted => Ok(()),
-                Ok(flush) => {
-                    state.log.flushed(&flush);
-                    Ok(())
-                }
-                Err(cause) => {
-                    self.failed("flushing", &cause);
-                    self.changed(partition, &mut state);
-                    Err(cause)
-                }
-            }
-        };
-        // Every partition is tried, whatever became of the others.
-        let all = |partitions: &[Arc<Partition>]| partitions.iter().map(one).reduce(Result::and).unwrap_or(Ok(()));
-        if partitions.len() <= 1 || self.disk.dir.is_ephemeral() {
-            return all(partitions);
-        }
-        thread::scope(|scope| {
-            let shares = partitions.chunks(partitions.len().div_ceil(FLUSH_THREADS));
-            let threads: Vec<_> = shares.map(|share| scope.spawn(|| all(share))).collect();
-            threads
-                .into_iter()
-                .try_for_each(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-        })
-    }
-
-    fn run(&self, flush: &Flush) -> io::Result<()> {
-        if self.disk.dir.is_ephemeral() && !self.disk.fsync {
-            return Ok(());
-        }
-        let mut has_synced_path = self.has_synced_path.lock();
-        if !*has_synced_path {
-            self.disk.dir.sync_path_to(&self.namespace)?;
-            *has_synced_path = true;
-        }
-        drop(has_synced_path);
-        flush.run()
     }
 }
 
 impl Namespace {
-    pub(super) async fn run_flushes(self: &Arc<Self>) {
-        loop {
-            self.storage.has_unflushed.notified().await;
-            self.clock.sleep(FLUSH_INTERVAL).await;
-            // A failure has been logged, and its partition is due again.
-            let _ = self.blocking(|namespace| namespace.storage.flush()).await;
-        }
-    }
-
-    /// With `--fsync`, what an answer must wait for: the disk having everything written so far.
-    /// Those who wait at the same time share one sync.
-    pub fn durability(self: &Arc<Self>) -> Option<impl Future<Output = io::Result<()>> + use<>> {
-        let needed = self.storage.writes.load(Ordering::SeqCst);
-        let is_synced = move |namespace: &Self| namespace.storage.synced.load(Ordering::SeqCst) >= needed;
-        let namespace = (!is_synced(self)).then(|| self.clone())?;
-        Some(async move {
-            let turn = namespace.storage.syncing.clone().lock_owned().await;
-            if is_synced(&namespace) {
-                return Ok(());
-            }
-            // The turn goes with the work, which runs on even if this waiter's connection closes.
-            namespace.blocking(move |namespace| (namespace.storage.sync(), turn).0).await
-        })
-    }
-
     /// Where the logs are, for tools that ask.
     pub fn logs_dir(&self) -> &Path {
         self.storage.logs_dir()
     }
+}
+
+/// Checks batches where that holds up no connection. Reading them again then gives the outcome.
+pub(super) async fn run_checks(checks: Vec<Check>) {
+    super::blocking(move || checks.iter().for_each(Check::run)).await;
+}
+
+fn has_topic_id(dir_name: &str) -> bool {
+    dir_name.rsplit_once('-').is_some_and(|(id, _)| id.parse::<Uuid>().is_ok())
+}
+
+/// Does `work` for each item on up to so many threads, and gives the results in no order.
+pub(super) fn in_parallel<T: Sync, R: Send>(items: &[T], threads: usize, work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let left = Mutex::new(items.iter());
+    let share = || std::iter::from_fn(|| left.lock().next()).map(&work).collect::<Vec<_>>();
+    thread::scope(|scope| {
+        // Where no more threads can be had, this one does the work.
+        let helpers: Vec<_> = (1..threads.min(items.len()))
+            .filter_map(|_| thread::Builder::new().spawn_scoped(scope, share).ok())
+            .collect();
+        let mut results = share();
+        for helper in helpers {
+            results.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        }
+        results
+    })
 }

@@ -57,6 +57,11 @@ impl Namespace {
         self.admit_traffic(Direction::Ingress, shares, patience).map_err(busy)
     }
 
+    /// For an admitted write that turned out to store nothing.
+    pub(super) fn refund_write(&self, write: &Write) {
+        self.with_gate(|gate, _| gate.refund(write.place(), write.load()));
+    }
+
     /// Charges for so many entities created, read, changed or deleted.
     pub fn admit_management(&self, entities: usize, patience: Duration) -> Result<Option<Hold>, Refusal> {
         self.admit(Demand::Management(entities as u64), patience).map_err(busy)

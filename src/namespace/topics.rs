@@ -1,9 +1,9 @@
 //! Finding, creating, changing and deleting topics. Each change is in the catalog before anyone sees it.
 
 use std::collections::HashMap;
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
-use std::{fs, io};
 
 use dashmap::DashMap;
 use tracing::warn;
@@ -254,9 +254,7 @@ impl Namespace {
             self.publish(&mut catalog, id.parse().map_err(io::Error::other)?, definition)?;
         }
         self.list(&self.groups.log.0);
-        // What remains belongs to topics whose deletion was interrupted.
-        self.delete_dirs(self.storage.unclaimed_partitions());
-        Ok(())
+        self.storage.delete_unclaimed()
     }
 
     fn define(&self, catalog: &Catalog, new: NewTopic<'_>) -> Result<Definition, TopicError> {
@@ -350,14 +348,7 @@ impl Namespace {
             state.wake_watchers();
             state.log.close()
         };
-        self.delete_dirs(topics.iter().flat_map(|topic| &topic.partitions).filter_map(close).collect());
-    }
-
-    /// Nobody waits for this, and the next start finishes it if need be.
-    fn delete_dirs(&self, dirs: Vec<std::path::PathBuf>) {
-        if !dirs.is_empty() {
-            tokio::task::spawn_blocking(move || dirs.iter().for_each(|dir| drop(fs::remove_dir_all(dir))));
-        }
+        self.storage.delete_dirs(topics.iter().flat_map(|topic| &topic.partitions).filter_map(close).collect());
     }
 }
 

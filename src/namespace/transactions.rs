@@ -1,6 +1,7 @@
 //! The transaction coordinator: gives each transactional id its lock, its timer, its record in
 //! `__transaction_state` (as JSON), and the means to write markers.
 
+use std::collections::BTreeMap;
 use std::io;
 
 use dashmap::DashMap;
@@ -103,7 +104,7 @@ impl Namespace {
         outcome: Outcome,
     ) -> Result<(), WriteError> {
         let (topic, now) = (self.topic(topic).ok_or(WriteError::UnknownPartition)?, self.clock.now());
-        topic.append_one(&self.storage, partition, &outcome.marker(producer, now.unix_ms), now)?;
+        topic.append_one(&self.storage, partition, &outcome.marker(producer, self.marker_stamp(), now.unix_ms), now)?;
         if topic.name() == OFFSETS_TOPIC {
             self.groups.end_transaction(producer.id, outcome);
             self.watchers.wake_all();
@@ -147,23 +148,15 @@ impl Namespace {
         })
     }
 
-    pub(super) fn restore_transactions(&self) -> io::Result<()> {
-        let by_id = &self.transactions.by_id;
-        self.transactions.log.replay(|_, record| {
-            let id = str::from_utf8(record.key?).ok()?;
-            match record.value {
-                Some(value) => {
-                    drop(by_id.insert(id.to_owned(), (serde_json::from_slice(value).ok()?, Alarm::default())))
-                }
-                None => drop(by_id.remove(id)),
-            }
-            Some(())
-        })?;
-        self.transactional_ids().iter().for_each(|id| self.tick_transaction(id));
-        Ok(())
+    pub(super) fn restore_transactions(&self, stored: BTreeMap<String, Transaction>) {
+        for (id, transaction) in stored {
+            self.transactions.by_id.insert(id.clone(), (transaction, Alarm::default()));
+            self.tick_transaction(&id);
+        }
     }
 
     fn store_transaction(&self, id: &str, transaction: Option<&Transaction>, now: Now) -> Result<(), NotStored> {
-        self.transactions.log.store(&self.storage, &[Change::json(id, transaction)], Producer::NONE, now).map(drop)
+        let change = Change::json(id, transaction.map(|transaction| self.entry_for(transaction)).as_ref());
+        self.transactions.log.store(&self.storage, &[change], Producer::NONE, now).map(drop)
     }
 }

@@ -18,10 +18,11 @@ impl Outcome {
         if commit { Self::Commit } else { Self::Abort }
     }
 
-    pub fn marker(self, producer: Producer, timestamp: i64) -> Weighed {
+    pub fn marker(self, producer: Producer, coordinator_epoch: i32, timestamp: i64) -> Weighed {
         let header = Header { producer, is_transactional: true, is_control: true, ..Header::plain(timestamp) };
         let mut builder = BatchBuilder::new(header);
-        builder.push(&Record::new(0, timestamp, Some(&[0, 0, 0, self as u8]), Some(&[0; 6])));
+        let value = [&[0, 0], &coordinator_epoch.to_be_bytes()[..]].concat();
+        builder.push(&Record::new(0, timestamp, Some(&[0, 0, 0, self as u8]), Some(&value)));
         builder.finish()
     }
 }
@@ -29,10 +30,14 @@ impl Outcome {
 impl Batch {
     /// How the transaction ended, if this batch is a marker.
     pub fn outcome(&self) -> Option<Outcome> {
-        if !self.header.is_control {
-            return None;
-        }
-        let key = Records::new(&self.header, &self.bytes[Header::SIZE..]).next()?.ok()?.key?;
-        Some(Outcome::commit_if(key.last() == Some(&(Outcome::Commit as u8))))
+        Some(Outcome::commit_if(self.marker()?.key?.last() == Some(&(Outcome::Commit as u8))))
+    }
+
+    pub fn coordinator_epoch(&self) -> Option<i32> {
+        self.marker()?.value?.last_chunk().copied().map(i32::from_be_bytes)
+    }
+
+    fn marker(&self) -> Option<Record<'_>> {
+        self.header.is_control.then(|| Records::new(&self.header, &self.bytes[Header::SIZE..]).next()?.ok())?
     }
 }

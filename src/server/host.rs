@@ -143,10 +143,10 @@ impl Host {
             return Err(HostError::Conflict(format!("a process holds at most {} namespaces", limits::NAMESPACES)));
         }
         let is_new = !self.disk.dir.of_namespace(name.as_str()).exists();
-        let opened = self.open(name, spec).and_then(|opened| stored::save(&self.disk.dir, name, spec).map(|()| opened));
+        let opened = self.open(name, spec).and_then(|opened| stored::save(&self.disk, name, spec).map(|()| opened));
         let (namespace, bound) = opened.map_err(|error| {
             if is_new {
-                let _ = stored::delete(&self.disk.dir, name.as_str());
+                let _ = stored::delete(&self.disk, name.as_str());
             }
             match error {
                 StartError::Listen(_) => HostError::Conflict(error.to_string()),
@@ -188,9 +188,9 @@ impl http::Host for Host {
             let running = self.running.lock().remove(&name).expect("a namespace that can be found is running");
             // Its data is about to go, so a failed flush loses nothing.
             let _ = running.stop().await;
-            let dir = self.disk.dir.clone();
+            let disk = self.disk.clone();
             info!(namespace = name, "removing the namespace");
-            Ok(tokio::task::spawn_blocking(move || stored::delete(&dir, &name)).await.map_err(io::Error::from)??)
+            Ok(tokio::task::spawn_blocking(move || stored::delete(&disk, &name)).await.map_err(io::Error::from)??)
         })
     }
 

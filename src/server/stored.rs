@@ -10,6 +10,7 @@ use uuid::Uuid;
 use super::StartError;
 use crate::config::{NamespaceName, NamespaceSpec};
 use crate::log::DataDir;
+use crate::namespace::Disk;
 
 const FILE: &str = "namespace.toml";
 /// No namespace's name starts like this.
@@ -30,22 +31,24 @@ pub fn load(dir: &DataDir) -> Result<BTreeMap<NamespaceName, NamespaceSpec>, Sta
     Ok(specs)
 }
 
-pub fn save(dir: &DataDir, name: &NamespaceName, spec: &NamespaceSpec) -> Result<(), StartError> {
+pub fn save(Disk { dir, files, .. }: &Disk, name: &NamespaceName, spec: &NamespaceSpec) -> Result<(), StartError> {
     let home = dir.of_namespace(name.as_str());
     let write = || {
         // It may hold keys, and only its owner can read a temporary file.
         let mut file = NamedTempFile::new_in(&home)?;
         file.write_all(toml::to_string(spec).map_err(io::Error::other)?.as_bytes())?;
         file.as_file().sync_all()?;
-        file.persist(home.join(FILE)).map(drop).map_err(io::Error::from)
+        file.persist(home.join(FILE))?;
+        dir.sync_path_to(name.as_str(), files)
     };
     if dir.is_ephemeral() { Ok(()) } else { write().map_err(failed(&home)) }
 }
 
 /// With all its data. After a crash the namespace is either whole or gone.
-pub fn delete(dir: &DataDir, name: &str) -> io::Result<()> {
+pub fn delete(Disk { dir, files, .. }: &Disk, name: &str) -> io::Result<()> {
     let doomed = dir.namespaces().join(format!("{DELETED}{}", Uuid::new_v4()));
     fs::rename(dir.of_namespace(name), &doomed)?;
+    files.sync_dir(&dir.namespaces())?;
     fs::remove_dir_all(doomed)
 }
 

@@ -20,6 +20,8 @@ impl Transaction {
         let is_retry = matches!(self.state, State::Ended(_))
             && if bumps { self.previous == Some(producer) } else { self.producer == producer };
         if is_retry {
+            // The first answer may have been held back because the disk has not got the decision.
+            host.store(self)?;
             return if self.state == State::Ended(outcome) { Ok(self.producer) } else { Err(TxnError::WrongState) };
         }
         self.check(producer)?;

@@ -187,7 +187,7 @@ impl Transaction {
         if self.includes(topic, partition) { Ok(()) } else { Err(TxnError::NotAdded) }
     }
 
-    fn includes(&self, topic: &str, partition: i32) -> bool {
+    pub fn includes(&self, topic: &str, partition: i32) -> bool {
         self.partitions.get(topic).is_some_and(|partitions| partitions.contains(&partition))
     }
 

@@ -1,5 +1,8 @@
-//! Tests of a whole namespace on real files, without a front end.
+//! Tests of a whole namespace on real or simulated files, without a front end.
 
+mod disk_faults;
+mod power_cuts;
+mod reading;
 mod transactions;
 
 use std::sync::Arc;
@@ -21,8 +24,12 @@ struct Fixture {
 
 impl Fixture {
     fn new() -> Self {
+        Self::on(FileCache::new(16), false)
+    }
+
+    fn on(files: Arc<FileCache>, fsync: bool) -> Self {
         let root = TempDir::new().unwrap();
-        let disk = Disk { dir: Arc::new(DataDir::open(root.path()).unwrap()), files: FileCache::new(16), fsync: false };
+        let disk = Disk { dir: Arc::new(DataDir::open(root.path()).unwrap()), files, fsync };
         Self { namespace: Self::open(&disk), disk, _root: root }
     }
 
@@ -94,10 +101,11 @@ fn an_unused_transactional_id_is_forgotten() {
 }
 
 #[test]
-fn partitions_without_a_catalog_are_left_alone() {
+fn flushed_partitions_without_a_catalog_are_left_alone() {
     let it = Fixture::new();
     let partition = it.namespace.logs_dir().join(format!("{}-0", it.create("t", 1, &[]).id));
     std::fs::create_dir(&partition).unwrap();
+    std::fs::write(partition.join("checkpoint.json"), "").unwrap();
     std::fs::remove_dir_all(it.namespace.logs_dir().join("__cluster_metadata-0")).unwrap();
     for _ in 0..2 {
         assert!(Namespace::open(DEFAULT_NAME, &NamespaceSettings::default(), it.disk.clone()).is_err());

@@ -1,14 +1,13 @@
 //! Seeded runs of transactional producers through retries, crashes, zombies, time-outs, compaction and
 //! restarts. A `read_committed` consumer must see exactly what was committed. `SEED=n` replays one run.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
-use bytes::Bytes;
 use fastrand::Rng;
 
 use super::*;
 use crate::record::tests::batch_like;
-use crate::record::{Batch, Header, Outcome, Records};
+use crate::record::{Header, Outcome};
 use crate::txn::{Flow, TxnError};
 
 const PLAIN: &str = "plain";
@@ -125,37 +124,8 @@ impl Run {
 
     /// Reads a place as a client does, in small fetches, and returns what it keeps and where it stops.
     async fn consume(&self, place: usize) -> (Contents, i64) {
-        let (topic, partition) = (self.it.namespace.topic(PLACES[place].0).unwrap(), PLACES[place].1);
-        let fetch = Fetch { isolation: Isolation::Committed, min_bytes: 1, max_bytes: 300, max_wait: Duration::ZERO };
-        let (mut offset, mut kept) = (0, Contents::new());
-        loop {
-            let want = Want { topic: topic.clone(), partition, offset, max_bytes: 300 };
-            let read = self.it.namespace.fetch(&[want], fetch).await.partitions.remove(0).unwrap();
-            let mut bytes = match read.batches {
-                Some(Batches::Copied(bytes)) => bytes,
-                Some(Batches::InFile(range)) => Bytes::from(range.to_vec().unwrap()),
-                None => {
-                    assert_eq!(offset, read.stable_offset, "the consumer is stuck");
-                    return (kept, offset);
-                }
-            };
-            let (mut listed, mut aborting) = (read.aborted, HashSet::new());
-            while !bytes.is_empty() {
-                let batch = Batch::parse(bytes.split_to(Header::parse(&bytes).unwrap().size)).unwrap();
-                offset = batch.header.next_offset();
-                aborting.extend(
-                    listed.extract_if(.., |aborted| aborted.first_offset < offset).map(|aborted| aborted.producer_id),
-                );
-                if batch.outcome() == Some(Outcome::Abort) {
-                    aborting.remove(&batch.header.producer.id);
-                } else if !batch.header.is_control && !aborting.contains(&batch.header.producer.id) {
-                    for record in Records::new(&batch.header, &batch.body().unwrap()).map(Result::unwrap) {
-                        let text = |bytes: Option<&[u8]>| String::from_utf8(bytes.unwrap().to_vec()).unwrap();
-                        kept.insert((place, record.offset), (text(record.key), text(record.value)));
-                    }
-                }
-            }
-        }
+        let (read, end) = reading::consume(&self.it.namespace, PLACES[place], 0, Isolation::Committed).await;
+        (read.into_iter().map(|(offset, record)| ((place, offset), record)).collect(), end.unwrap())
     }
 
     async fn check(&self) {

@@ -1,3 +1,5 @@
+mod damage;
+
 use std::fs;
 
 use tempfile::TempDir;
@@ -48,9 +50,13 @@ impl Fixture {
     }
 
     fn flush(&mut self) {
-        let flush = self.log.flush().unwrap();
+        let (checkpoint, flush) = (self.log.checkpoint().unwrap(), self.log.flush());
         flush.run().unwrap();
         self.log.flushed(&flush);
+        if let Some(checkpoint) = checkpoint {
+            checkpoint.store().unwrap();
+            self.log.checkpointed(&checkpoint);
+        }
     }
 
     /// As after `kill -9`: whatever was only in memory is gone.
@@ -60,7 +66,12 @@ impl Fixture {
     }
 
     fn expire(&mut self) {
-        self.log.expire(&self.config, self.now_ms).unwrap().delete().unwrap();
+        self.flush();
+        self.log.expired_until(&self.config, self.now_ms).inspect(|&offset| self.log.expire(offset).unwrap());
+        if let Some(retired) = self.log.retired() {
+            retired.delete().unwrap();
+            self.log.deleted(&retired);
+        }
     }
 
     fn compact(&mut self) {
@@ -71,7 +82,7 @@ impl Fixture {
     }
 
     fn file(&self, base_offset: i64, extension: &str) -> PathBuf {
-        segment::path(&self.log.dir, base_offset, extension, "")
+        Name::first(base_offset).path(&self.log.dir, extension)
     }
 
     /// What a consumer gets that reads from the start, as `offset:key=value`.
@@ -124,7 +135,7 @@ fn reads_of_any_size_at_any_offset_return_the_right_batches() {
         let fitting = bounds.partition_point(|end| end.1 <= start.1 + bytes && end.2 <= start.2 + events) - 1;
         let end = bounds[fitting.max(first + 1)];
         let limit = ReadLimit { bytes, load: Load { events, ..Load::UNLIMITED }, ..EVERYTHING };
-        let Slice { range, next_offset, load } = it.log.read(offset, limit).unwrap().unwrap();
+        let Slice { range, next_offset, load, .. } = it.log.read(offset, limit).unwrap().unwrap();
         let weight = Load { events: end.2 - start.2, bytes: 2 * (end.2 - start.2) };
         assert_eq!((range.start, range.end, next_offset, load), (start.1, end.1, end.0, weight), "seed {seed}");
     }
@@ -217,7 +228,7 @@ fn flushed_records_are_never_cut() {
     it.flush();
     fs::write(it.file(1, "log"), "damage").unwrap();
     let error = it.reopen().unwrap_err().to_string();
-    assert!(error.ends_with("00000000000000000001.log: the batch at byte 0 is damaged"), "{error}");
+    assert!(error.ends_with("00000000000000000001.log: the batch at offset 1, byte 0, is damaged"), "{error}");
     assert!(it.file(2, "log").exists());
 }
 
@@ -261,7 +272,7 @@ fn compaction_keeps_the_latest_of_each_key_where_and_when_it_was() {
     it.expire();
     it.reopen().unwrap();
     assert_eq!(it.contents(), ["1:b=1", "2:a=2", "4:c=2", "5:a=active"]);
-    assert_eq!((it.log.start_offset(), it.arrivals()), (0, vec![1001, 1002, 1002]));
+    assert_eq!((it.log.start_offset(), it.arrivals()), (0, vec![1000, 1001, 1002, 1002]));
 }
 
 #[test]
@@ -285,9 +296,9 @@ fn a_tombstone_outlives_its_first_compaction_by_the_time_set() {
 fn compaction_drops_aborted_records_and_stops_at_an_open_transaction() {
     let (mut it, producer) = (Fixture::with(&COMPACT), Producer { id: 1, epoch: 0 });
     it.put_as(producer, 0, "a", "committed");
-    it.store(&Outcome::Commit.marker(producer, 0));
+    it.store(&Outcome::Commit.marker(producer, 0, 0));
     it.put_as(producer, 1, "a", "aborted");
-    it.store(&Outcome::Abort.marker(producer, 0));
+    it.store(&Outcome::Abort.marker(producer, 0, 0));
     it.put_as(producer, 2, "a", "open");
     it.put(&[("a", Some("later"))]);
     it.put(&[("z", Some("active"))]);
@@ -295,7 +306,7 @@ fn compaction_drops_aborted_records_and_stops_at_an_open_transaction() {
     assert_eq!(it.contents(), ["0:a=committed", "1:Commit", "3:Abort", "4:a=open", "5:a=later", "6:z=active"]);
     assert_eq!(it.log.producers().aborted(0, 7), []);
 
-    it.store(&Outcome::Commit.marker(producer, 0));
+    it.store(&Outcome::Commit.marker(producer, 0, 0));
     it.compact();
     it.now_ms += 1000;
     it.compact();
@@ -313,20 +324,17 @@ fn recent_records_are_not_compacted() {
 }
 
 #[test]
-fn a_compaction_interrupted_at_any_step_loses_no_key() {
-    for renamed in 0..=2 {
-        let mut it = Fixture::with(&COMPACT);
-        for key in ["a", "b", "a", "z"] {
-            it.put(&[(key, Some("v"))]);
-        }
-        it.flush();
-        it.config.write.segment_bytes = 1000;
-        let mut round = it.log.plan_compaction(&it.config, it.now_ms).unwrap();
-        round.run(|_| Err(io::Error::other("killed"))).unwrap_err();
-        for extension in &["log", "index"][..renamed] {
-            fs::rename(segment::path(&it.log.dir, 0, extension, segment::UNFINISHED), it.file(0, extension)).unwrap();
-        }
-        it.reopen().unwrap();
-        assert_eq!(it.contents(), ["0:a=v", "1:b=v", "2:a=v", "3:z=v"][usize::from(renamed > 0)..]);
+fn a_start_prefers_a_rewritten_segment_to_those_that_it_stands_for() {
+    let mut it = Fixture::with(&COMPACT);
+    for key in ["a", "b", "a", "z"] {
+        it.put(&[(key, Some("v"))]);
     }
+    it.flush();
+    it.config.write.segment_bytes = 1000;
+    let mut round = it.log.plan_compaction(&it.config, it.now_ms).unwrap();
+    round.run(|_| Err(io::Error::other("killed"))).unwrap_err();
+    it.reopen().unwrap();
+    assert_eq!(it.contents(), ["1:b=v", "2:a=v", "3:z=v"]);
+    it.expire();
+    assert!(!it.file(0, "log").exists() && !it.file(2, "log").exists());
 }
