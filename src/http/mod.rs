@@ -23,14 +23,16 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use axum::body::{Body, Bytes};
 use axum::extract::State;
 use axum::extract::connect_info::IntoMakeServiceWithConnectInfo;
 use axum::http::StatusCode;
-use axum::http::header::CONTENT_TYPE;
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use axum::response::IntoResponse;
 use axum::routing::get;
 use axum::serve::IncomingStream;
 use axum::{Json, Router, middleware};
+use futures_util::stream;
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
@@ -139,5 +141,17 @@ async fn metrics(State(app): State<Arc<App>>) -> Result<impl IntoResponse, ApiEr
         }
         scrape.into_text()
     });
-    Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text.await?))
+    let text = Bytes::from(text.await?);
+    let media = [(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
+    Ok((media, [(CONTENT_LENGTH, text.len())], in_turns(text)))
+}
+
+/// A client that reads as fast as we write would otherwise keep the thread until it has everything.
+fn in_turns(bytes: Bytes) -> Body {
+    const TURN_BYTES: usize = 256 << 10;
+    Body::from_stream(stream::unfold(bytes, |mut rest| async {
+        tokio::task::yield_now().await;
+        let turn = rest.split_to(rest.len().min(TURN_BYTES));
+        (!turn.is_empty()).then_some((io::Result::Ok(turn), rest))
+    }))
 }
