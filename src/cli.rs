@@ -101,6 +101,7 @@ fn server_settings(
 }
 
 fn run(settings: &Settings) -> Result<(), Box<dyn Error>> {
+    server::reserve_descriptors();
     server::runtime(&settings.server)?.block_on(async {
         let signalled = stop_signal()?;
         let server = Server::start(settings)?;

@@ -24,8 +24,9 @@ pub const UNSENT_RESPONSES: usize = 4096;
 /// the others are copied.
 pub const FILE_RANGES_PER_FETCH: usize = 64;
 
-/// Log files held open at once, if the process may open twice as many. Others are reopened on demand.
-pub const OPEN_FILES: usize = 8192;
+/// Log files held open at once, if the process may open twice as many. A partition in use needs two.
+/// Others are reopened on demand.
+pub const OPEN_FILES: usize = 32_768;
 
 /// Memory for the keys of one round of compaction. A log with more keys takes several rounds.
 pub const COMPACTION_KEY_BYTES: usize = 32 * MIB;

@@ -25,7 +25,7 @@ use crate::tls::TlsError;
 pub use embedded::{Controls, Penstock, Waiting};
 use host::Host;
 use listen::{ListenError, Listening};
-pub use process::runtime;
+pub use process::{reserve_descriptors, runtime};
 
 const HTTP_PORT: u16 = 5300;
 const DATA_DIR: &str = "penstock-data";

@@ -15,6 +15,18 @@ pub fn runtime(given: &ServerSettings) -> io::Result<Runtime> {
     }
 }
 
+/// To be called while the process has one thread. Later, each time that Linux doubles its table of descriptors, the
+/// thread that accepts a connection or opens a file would stand still for 10 to 20 ms.
+pub fn reserve_descriptors() {
+    #[cfg(target_os = "linux")]
+    {
+        const DESCRIPTORS: u64 = 16_384;
+        raise_file_limit();
+        let allowed = rustix::process::getrlimit(rustix::process::Resource::Nofile).current.unwrap_or(DESCRIPTORS);
+        let _ = rustix::io::fcntl_dupfd_cloexec(io::stderr(), allowed.min(DESCRIPTORS) as i32 - 1);
+    }
+}
+
 /// The usual soft limit of 1,024 is for programs that use `select`.
 fn raise_file_limit() {
     #[cfg(unix)]
