@@ -21,3 +21,8 @@ pub mod wire;
 
 pub use batch::Batch;
 pub use broker::{Broker, FailedStart, Launch, NODE_ID};
+
+/// Runs the Rust recipes of the manual as they are written there.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/testing.md")]
+struct Recipes;

@@ -18,14 +18,18 @@ impl Group {
         cx: &mut Context<'_>,
         caller: Caller<'_>,
         producer: Producer,
-        commits: Vec<NewCommit<'_>>,
+        mut commits: Vec<NewCommit<'_>>,
     ) -> Result<(), GroupError> {
-        if !self.exists() && caller.generation >= 0 {
-            return Err(cx.stranded(GroupError::UnknownGroup));
-        }
-        match &self.consumer {
-            Some(consumer) => consumer.check_commit(caller, producer.is_some())?,
-            None => self.classic.check_commit(cx, caller, producer.is_some())?,
+        let allowed = match &self.consumer {
+            Some(consumer) => consumer.check_commit(caller, producer.is_some()),
+            None if !self.exists() && caller.generation >= 0 => Err(cx.no_such_group(GroupError::UnknownGroup)),
+            None => self.classic.check_commit(cx, caller, producer.is_some()),
+        };
+        match allowed {
+            Err(refusal) if cx.is_stranded(caller.member_id, &refusal) => {
+                commits.retain(|new| self.is_progress_since_reset(cx, new));
+            }
+            allowed => allowed?,
         }
         let changes =
             commits.iter().map(|new| records::commit(cx.group_id, new.topic, new.partition, Some(&new.commit)));

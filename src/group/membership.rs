@@ -10,11 +10,15 @@ use crate::record::Producer;
 impl Group {
     /// A heartbeat of the `consumer` protocol. The first member to join this way brings the group over to it.
     pub fn beat(&mut self, cx: &mut Context<'_>, beat: &Beat<'_>) -> Result<Standing, GroupError> {
+        self.beat_as_member(cx, beat).or_else(|refusal| cx.wind_down(beat, refusal))
+    }
+
+    fn beat_as_member(&mut self, cx: &mut Context<'_>, beat: &Beat<'_>) -> Result<Standing, GroupError> {
         if let Some(consumer) = &mut self.consumer {
             return consumer.beat(cx, beat).inspect(|_| self.move_back_if_all_classic(cx));
         }
         if beat.epoch != JOINING {
-            return Err(cx.stranded(self.why_not_consumer()));
+            return Err(cx.no_such_group(self.why_not_consumer()));
         }
         let (consumer, standing) = Consumer::succeed(cx, &self.classic, beat)?;
         self.consumer = Some(Box::new(consumer));
@@ -45,10 +49,13 @@ impl Group {
 
     /// A heartbeat of the classic protocol.
     pub fn heartbeat(&mut self, cx: &mut Context<'_>, caller: Caller<'_>) -> Result<(), GroupError> {
-        match &mut self.consumer {
+        let answer = match &mut self.consumer {
             Some(consumer) => consumer.heartbeat(cx, caller),
             None => self.classic.heartbeat(cx, caller),
-        }
+        };
+        answer.map_err(
+            |refusal| if cx.is_stranded(caller.member_id, &refusal) { GroupError::Rebalancing } else { refusal },
+        )
     }
 
     /// Removes members, each named by its member id and instance id, with one rebalance for all.

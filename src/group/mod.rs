@@ -13,6 +13,7 @@ mod error;
 mod membership;
 mod offsets;
 mod records;
+mod stranded;
 mod tally;
 mod timeline;
 
@@ -61,8 +62,11 @@ pub trait Host {
     /// Rises after a topic has been created, grown or deleted.
     fn topics_version(&self) -> u64;
 
-    /// Whether a reset may have deleted groups from under their members.
-    fn was_reset(&self) -> bool;
+    /// The leader epoch in which the last reset started the topics again, or 0 if there has been none.
+    fn reset_epoch(&self) -> i32;
+
+    /// Whether this member owned partitions when a reset deleted the group, and has not joined since.
+    fn is_stranded(&self, member_id: &str) -> bool;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -155,12 +159,6 @@ impl Context<'_> {
 
     fn deadline_in(&mut self, span: Duration) -> Instant {
         self.deadline(self.now.instant + span)
-    }
-
-    /// For a member of a group that is not there, or not on its protocol. Clients give up on Kafka's answers to
-    /// that, so one that a reset may have stranded is told to join again.
-    fn stranded(&self, usual: GroupError) -> GroupError {
-        if self.host.was_reset() { GroupError::UnknownMember } else { usual }
     }
 }
 

@@ -11,9 +11,12 @@ impl Namespace {
     pub async fn advance_clock(self: &Arc<Self>, step: Duration) {
         self.clock.advance(step);
         self.fire_timers();
-        self.rewriting(|namespace| {
+        self.rewriting(move |namespace| {
             namespace.enforce_retention();
-            namespace.expire_unused();
+            // It deletes empty groups without commits at once, whose timelines a test may be about to read.
+            if step >= namespace.config().offsets_retention_check_interval {
+                namespace.expire_unused();
+            }
             namespace.compact();
         })
         .await;

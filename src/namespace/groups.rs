@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use dashmap::DashMap;
 use parking_lot::Mutex;
@@ -20,11 +20,16 @@ use crate::record::{Change, NotStored, Outcome, Producer};
 
 pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
 
+/// For how long a member whose group a reset has deleted may give up its partitions in order. Then it loses them.
+const STRANDED_MEMBER_GRACE: Duration = Duration::from_secs(45);
+
 pub(super) struct Groups {
     pub log: InternalLog,
     pub by_id: DashMap<String, Slot>,
     /// By producer id, the groups that have commits in its open transaction.
     awaiting_marker: Mutex<HashMap<i64, HashSet<String>>>,
+    /// By group, the members that resets have taken partitions from, each with the time until which it is remembered.
+    stranded: Mutex<HashMap<String, HashMap<String, Instant>>>,
 }
 
 #[derive(Default)]
@@ -49,6 +54,7 @@ impl Groups {
             log: InternalLog::open(OFFSETS_TOPIC, 2, storage)?,
             by_id: DashMap::new(),
             awaiting_marker: Mutex::default(),
+            stranded: Mutex::default(),
         })
     }
 
@@ -84,7 +90,12 @@ impl Host for GroupHost<'_> {
     fn observe(&mut self, event: Event<'_>) {
         self.timeline.note(self.now.unix_ms, event);
         match event {
-            Event::Joined { .. } | Event::Left { .. } => {}
+            Event::Joined { member_id, .. } => {
+                if let Some(members) = self.namespace.groups.stranded.lock().get_mut(self.group_id) {
+                    members.remove(member_id);
+                }
+            }
+            Event::Left { .. } => {}
             Event::RebalanceStarted { cause, member_id } => {
                 *self.rebalances.by_cause.entry(cause.name()).or_default() += 1;
                 info!(
@@ -123,8 +134,16 @@ impl Host for GroupHost<'_> {
         self.namespace.topics.version()
     }
 
-    fn was_reset(&self) -> bool {
-        self.namespace.topics.first_epoch() > 0
+    fn reset_epoch(&self) -> i32 {
+        self.namespace.topics.first_epoch()
+    }
+
+    fn is_stranded(&self, member_id: &str) -> bool {
+        let stranded = self.namespace.groups.stranded.lock();
+        stranded
+            .get(self.group_id)
+            .and_then(|members| members.get(member_id))
+            .is_some_and(|&until| self.now.instant < until)
     }
 }
 
@@ -182,7 +201,18 @@ impl Namespace {
     }
 
     pub(super) fn reset_groups(&self) -> Result<(), NotStored> {
-        self.group_ids().iter().try_for_each(|id| self.with_group(id, Group::erase))?;
+        let (now, stranded) = (self.clock.now().instant, &self.groups.stranded);
+        stranded.lock().retain(|_, members| {
+            members.retain(|_, until| now < *until);
+            !members.is_empty()
+        });
+        for id in self.group_ids() {
+            self.with_group(&id, |group, cx| {
+                let owners = group.owners().into_iter().filter(|owner| !owner.partitions.is_empty());
+                let members = owners.map(|owner| (owner.member_id, now + STRANDED_MEMBER_GRACE));
+                group.erase(cx).map(|()| stranded.lock().entry(id.clone()).or_default().extend(members))
+            })?;
+        }
         self.hide_unused_log();
         Ok(())
     }

@@ -12,6 +12,7 @@ mod codecs;
 mod configs;
 mod consumer_groups;
 mod consumer_protocol;
+mod control;
 mod docs;
 mod durability;
 mod fetching;

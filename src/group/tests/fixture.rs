@@ -69,7 +69,11 @@ impl Host for Broker {
         self.topics_version
     }
 
-    fn was_reset(&self) -> bool {
+    fn reset_epoch(&self) -> i32 {
+        0
+    }
+
+    fn is_stranded(&self, _: &str) -> bool {
         false
     }
 }

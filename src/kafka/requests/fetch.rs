@@ -86,7 +86,8 @@ fn resolve_session(cx: &Context<'_>, request: &FetchRequest) -> Result<(i32, Vec
             partition: partition.partition,
             offset: partition.fetch_offset,
             max_bytes: partition.partition_max_bytes,
-            leader_epoch: partition.current_leader_epoch,
+            // Event Hubs tells no epochs, and then librdkafka sends 0, which a reset would fence for good.
+            leader_epoch: if cx.answers_as_event_hubs() { -1 } else { partition.current_leader_epoch },
             marks: None,
         })
     });

@@ -2,6 +2,7 @@
 
 mod assignment;
 mod container;
+mod control;
 mod hubs;
 mod kafka;
 mod scrape;
@@ -25,6 +26,8 @@ enum Benchmark {
     Assignment(assignment::Options),
     /// The time from `docker run` to the first record.
     Container(container::Options),
+    /// The time of an embedded start, a new namespace, a reset, and seeding and reading records.
+    Control,
     /// The time that `/metrics` takes with 10,000 partitions and 100 groups, and that of requests meanwhile.
     Scrape,
     /// The time and memory that `penstock simulate` takes for a day, a week and a month at one-second steps.
@@ -40,6 +43,7 @@ fn main() -> ExitCode {
         Benchmark::Hubs(options) => hubs::run(&options),
         Benchmark::Assignment(options) => assignment::run(&options),
         Benchmark::Container(options) => container::run(&options),
+        Benchmark::Control => control::run(),
         Benchmark::Scrape => scrape::run(),
         Benchmark::Simulate => simulate::run(),
         Benchmark::Throttle(options) => throttle::run(&options),
