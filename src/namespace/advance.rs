@@ -11,12 +11,12 @@ impl Namespace {
     pub async fn advance_clock(self: &Arc<Self>, step: Duration) {
         self.clock.advance(step);
         self.fire_timers();
-        self.rewriting(move |namespace| {
+        // It deletes empty groups without commits at once, whose timelines a test may be about to read.
+        if step >= self.config().offsets_retention_check_interval {
+            self.rewriting(Self::expire_unused).await;
+        }
+        self.rewriting(|namespace| {
             namespace.enforce_retention();
-            // It deletes empty groups without commits at once, whose timelines a test may be about to read.
-            if step >= namespace.config().offsets_retention_check_interval {
-                namespace.expire_unused();
-            }
             namespace.compact();
         })
         .await;
