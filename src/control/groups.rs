@@ -132,8 +132,7 @@ fn missing(namespace: &Namespace, id: &str) -> ControlError {
 fn info(namespace: &Namespace, id: &str) -> Outcome<Option<GroupInfo>> {
     let copy = |group: &Group| {
         let offsets = group.offsets().by_topic().iter().map(|(topic, commits)| {
-            let offsets = commits.iter().map(|(&partition, commit)| (partition, commit.offset));
-            (topic.clone(), offsets.filter(|&(_, offset)| offset >= 0).collect::<HashMap<_, _>>())
+            (topic.clone(), commits.offsets().filter(|&(_, offset)| offset >= 0).collect::<HashMap<_, _>>())
         });
         let subscribed = group.subscribed_topics().unwrap_or_default();
         (group.summary(), group.generation(), group.owners(), subscribed, offsets.collect::<HashMap<_, _>>())

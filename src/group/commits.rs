@@ -101,8 +101,8 @@ impl Group {
         for (topic, commits) in self.offsets.by_topic().iter().filter(|(topic, _)| !subscribed.contains(*topic)) {
             let partitions = commits
                 .iter()
-                .filter(|(partition, commit)| is_expired(commit) && !self.offsets.is_pending(topic, **partition));
-            expired.extend(partitions.map(|(&partition, _)| (topic.clone(), partition)));
+                .filter(|(partition, commit)| is_expired(commit) && !self.offsets.is_pending(topic, *partition));
+            expired.extend(partitions.map(|(partition, _)| (topic.clone(), partition)));
         }
         self.remove_offsets(cx, expired)?;
         if self.offsets.is_empty() && !self.has_members() && !self.classic.expects_members() {

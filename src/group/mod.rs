@@ -12,6 +12,7 @@ mod embedded;
 mod error;
 mod membership;
 mod offsets;
+mod packed;
 mod records;
 mod stranded;
 mod tally;
@@ -28,6 +29,7 @@ pub use commits::NewCommit;
 pub use embedded::Named;
 pub use error::GroupError;
 pub use offsets::{Commit, Offsets};
+pub use packed::Commits;
 pub use records::Stored;
 pub use timeline::{Happening, Move, Timeline, TimelineEvent};
 
@@ -293,6 +295,10 @@ impl Group {
                 self.offsets.insert(producer, &topic, partition, Commit { log_offset, ..commit });
             }
             Stored::Commit { topic, partition, commit: None } => self.offsets.remove(&topic, partition),
+            Stored::Block { topic, commits } => {
+                self.has_committed = true;
+                self.offsets.add_block(topic, commits);
+            }
             Stored::Classic(Some(classic)) => self.classic = *classic,
             Stored::Classic(None) => {
                 (self.classic, self.has_committed) = (Classic::default(), !self.offsets.is_empty())

@@ -4,9 +4,11 @@
 
 use super::codec::{Reader, Writer};
 use super::consumer::Update;
-use super::{Classic, Commit};
+use super::{Classic, Commit, Commits};
 use crate::record::{Change, NotStored};
 
+/// Ours, and only ever in a snapshot.
+const BLOCK_KEY: i16 = -1;
 const COMMIT_KEY: i16 = 1;
 const CLASSIC_KEY: i16 = 2;
 const COMMIT_WITH_EXPIRY: i16 = 1;
@@ -15,11 +17,16 @@ const COMMIT_WITH_EPOCH: i16 = 3;
 /// What one record says of its group. `None` is a deletion.
 pub enum Stored {
     Commit { topic: String, partition: i32, commit: Option<Commit> },
+    Block { topic: String, commits: Commits },
     Classic(Option<Box<Classic>>),
     Consumer(Update),
 }
 
 impl Stored {
+    pub fn is_commit(key: &[u8]) -> bool {
+        key.starts_with(&COMMIT_KEY.to_be_bytes())
+    }
+
     /// The group that a record is about and what it says, or `None` if it cannot be read.
     pub fn decode(key: &[u8], value: Option<&[u8]>) -> Option<(String, Self)> {
         fn unless_deleted<T>(value: Option<&[u8]>, read: fn(&mut Reader<'_>) -> Option<T>) -> Option<Option<T>> {
@@ -33,6 +40,7 @@ impl Stored {
                 partition: key.i32()?,
                 commit: unless_deleted(value, read_commit)?,
             },
+            BLOCK_KEY => Self::Block { topic: key.string()?, commits: Commits::read_block(&mut Reader::new(value?))? },
             CLASSIC_KEY => Self::Classic(unless_deleted(value, Classic::read)?.map(Box::new)),
             _ => Self::Consumer(Update::decode(kind, &mut key, value)?),
         };
@@ -49,6 +57,12 @@ pub(super) fn commit(
     let mut key = Writer::new(COMMIT_KEY);
     key.string(group_id)?.string(topic)?.i32(partition);
     Ok(Change { key: key.finish(), value: commit.map(write_commit).transpose()? })
+}
+
+pub(super) fn block(group_id: &str, topic: &str, value: Vec<u8>) -> Result<Change, NotStored> {
+    let mut key = Writer::new(BLOCK_KEY);
+    key.string(group_id)?.string(topic)?;
+    Ok(Change { key: key.finish(), value: Some(value) })
 }
 
 pub(super) fn classic(group_id: &str, classic: Option<&Classic>) -> Result<Change, NotStored> {

@@ -24,6 +24,8 @@ const WRITE_BUFFER_BYTES: usize = 256 << 10;
 const BYTES_PER_KEY: usize = 64;
 
 pub struct Compaction {
+    /// Memory for the keys.
+    pub key_bytes: usize,
     dir: PathBuf,
     files: Arc<FileCache>,
     segments: Vec<Segment>,
@@ -75,6 +77,7 @@ impl Log {
                 .push(transaction.first_offset..=transaction.marker_offset);
         }
         Some(Compaction {
+            key_bytes: COMPACTION_KEY_BYTES,
             dir: self.dir.clone(),
             files: self.files.clone(),
             segments: segments.to_vec(),
@@ -143,7 +146,7 @@ impl Compaction {
         for segment in self.segments.iter().filter(|segment| segment.next_offset() > self.dirty.start) {
             for read in segment.batches(segment.seek(self.dirty.start)?)? {
                 let (_, batch) = read?;
-                if memory > COMPACTION_KEY_BYTES {
+                if memory > self.key_bytes {
                     self.dirty.end = batch.header.base_offset;
                     return Ok(());
                 }

@@ -20,6 +20,7 @@ mod reindex;
 mod retention;
 mod scan;
 mod segment;
+mod snapshot;
 
 use std::io;
 use std::path::PathBuf;
@@ -103,6 +104,11 @@ impl Log {
 
     pub fn size(&self) -> u64 {
         self.segments.iter().map(Segment::size).sum()
+    }
+
+    /// That of the segments which hold `offset` and what follows.
+    pub fn size_from(&self, offset: i64) -> u64 {
+        self.segments_from(offset).iter().map(Segment::size).sum()
     }
 
     pub fn producers(&self) -> &Producers {

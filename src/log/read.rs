@@ -1,6 +1,9 @@
 //! Reading: ranges of whole batches for consumers, searches by time, and replay.
 
 use std::io;
+use std::ops::Range;
+
+use itertools::Itertools;
 
 use super::index::Entry;
 use super::{Check, FileRange, Log};
@@ -96,22 +99,21 @@ impl Log {
         if !self.producers.coordinator_epoch().is_some_and(is_later) {
             return Ok(None);
         }
-        for segment in self.segments_from(self.recovery_point) {
-            for read in segment.batches(segment.seek(self.recovery_point)?)? {
-                let (_, batch) = read?;
-                if batch.coordinator_epoch().is_some_and(is_later) {
-                    return Ok(Some(batch.header.base_offset));
-                }
+        for batch in self.batches(self.recovery_point..i64::MAX) {
+            let batch = batch?;
+            if batch.coordinator_epoch().is_some_and(is_later) {
+                return Ok(Some(batch.header.base_offset));
             }
         }
         Ok(None)
     }
 
-    /// Shows `visit` every batch, oldest first.
-    pub fn replay(&self, mut visit: impl FnMut(&Batch) -> io::Result<()>) -> io::Result<()> {
-        for segment in &self.segments {
-            segment.batches(segment.index.start())?.try_for_each(|read| visit(&read?.1))?;
-        }
-        Ok(())
+    /// The batches that have any of the offsets, hidden ones too. They can be read without the log's lock.
+    pub fn batches(&self, Range { start, end }: Range<i64>) -> impl Iterator<Item = io::Result<Batch>> + use<> {
+        let segments = self.segments_from(start).to_vec().into_iter();
+        let batches = segments.map(move |segment| segment.batches(segment.seek(start)?)).flatten_ok();
+        let batches = batches.map(|read| Ok(read??.1));
+        batches
+            .take_while(move |batch: &io::Result<Batch>| !batch.as_ref().is_ok_and(|it| it.header.base_offset >= end))
     }
 }

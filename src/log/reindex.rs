@@ -85,6 +85,12 @@ impl Segment {
 }
 
 impl Log {
+    /// Reads every index, and rebuilds those that are damaged.
+    pub fn check_indexes(&mut self) -> io::Result<()> {
+        let is_unreadable = |segment: &&Segment| segment.index.entries(0).any(|entry| entry.is_err());
+        if self.segments.iter().filter(is_unreadable).count() > 0 { self.mend() } else { Ok(()) }
+    }
+
     /// Rebuilds the indexes that have been found damaged. Waits for the disk.
     pub fn mend(&mut self) -> io::Result<()> {
         for segment in self.segments.iter_mut().filter(|segment| segment.index.is_damaged()) {

@@ -51,7 +51,7 @@ impl Stored {
 impl Catalog {
     pub fn open(storage: &Storage) -> io::Result<(Self, Stored)> {
         let (log, mut stored) = (InternalLog::open(NAME, 1, storage)?, Stored(BTreeMap::new()));
-        log.replay(|_, record| {
+        log.replay(0, |_, record| {
             let key = str::from_utf8(record.key?).ok()?;
             match record.value {
                 Some(value) => stored.0.insert(key.to_owned(), value.to_vec()),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::partition::Partition;
-use super::{Namespace, Topic};
+use super::{Namespace, OFFSETS_TOPIC, Topic};
 use crate::config::BrokerConfig;
 use crate::group::Group;
 
@@ -13,6 +13,9 @@ use crate::group::Group;
 const MIN_INTERVAL: Duration = Duration::from_millis(10);
 /// Keeps readers of a segment that cannot be mended from having it read again and again.
 const MENDING_PAUSE: Duration = Duration::from_secs(1);
+
+/// Less than for other logs, since the commits themselves are in memory too.
+const COMMIT_KEY_BYTES: usize = 4 << 20;
 
 impl Namespace {
     pub(super) async fn run_chores(self: &Arc<Self>) {
@@ -27,7 +30,7 @@ impl Namespace {
         let own_logs = async {
             loop {
                 self.storage.flushing.has_flushed.notified().await;
-                self.rewriting(Self::compact_own_logs).await;
+                self.rewriting(|namespace| namespace.shorten_replay(false)).await;
             }
         };
         tokio::join!(
@@ -43,7 +46,7 @@ impl Namespace {
     pub(super) fn close(&self) -> io::Result<()> {
         let _no_chore = self.storage.chores.write();
         if !self.storage.disk.dir.is_ephemeral() {
-            self.compact_own_logs();
+            self.shorten_replay(true);
         }
         self.storage.sync_and_delete().and(self.storage.flush())
     }
@@ -103,18 +106,36 @@ impl Namespace {
         self.for_each_partition("compacting", |topic, partition| self.compact_one(topic, partition));
     }
 
-    fn compact_own_logs(&self) {
-        for topic in self.own_logs() {
-            if let Err(cause) = self.compact_one(&topic, &topic.partitions[0]) {
-                self.storage.failed("compacting", &cause);
-            }
+    /// Keeps what a start has to read of the broker's own logs short.
+    pub(super) fn shorten_replay(&self, is_closing: bool) {
+        // A snapshot is quicker to take than a compaction.
+        let logs = self.own_logs().into_iter().filter(|topic| !(is_closing && topic.name() == OFFSETS_TOPIC));
+        for cause in logs.filter_map(|topic| self.compact_one(&topic, &topic.partitions[0]).err()) {
+            self.storage.failed("compacting", &cause);
+        }
+        if let Some(cause) =
+            (!self.storage.disk.dir.is_ephemeral()).then(|| self.renew_group_snapshot(is_closing).err()).flatten()
+        {
+            self.storage.failed("taking a snapshot of the groups", &cause);
         }
     }
 
+    /// With more rounds if there are too many keys for one.
     fn compact_one(&self, topic: &Topic, partition: &Arc<Partition>) -> io::Result<()> {
+        while self.compact_once(topic, partition)? && !self.stopping.is_cancelled() {}
+        Ok(())
+    }
+
+    /// Returns whether the round has ended early.
+    fn compact_once(&self, topic: &Topic, partition: &Arc<Partition>) -> io::Result<bool> {
         let round = partition.lock().log.plan_compaction(&topic.config, self.clock.now().unix_ms);
-        let Some(mut round) = round else { return Ok(()) };
-        self.storage.flush_to(partition, round.end_offset())?;
+        let Some(mut round) = round else { return Ok(false) };
+        let end = round.end_offset();
+        self.storage.flush_to(partition, end)?;
+        if topic.name() == OFFSETS_TOPIC {
+            round.key_bytes = COMMIT_KEY_BYTES;
+            self.outdate_group_snapshot(end)?;
+        }
         // The old segments go as soon as each is replaced, so that a round needs room for only one more.
         round.run(|rewritten| {
             partition.lock().log.install(rewritten)?;
@@ -123,7 +144,7 @@ impl Namespace {
         let mut state = partition.lock();
         state.log.compacted(&round);
         self.storage.changed(partition, &mut state);
-        Ok(())
+        Ok(round.end_offset() < end)
     }
 
     pub(super) fn mend(&self) {

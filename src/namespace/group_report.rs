@@ -58,7 +58,7 @@ impl Namespace {
         let slot = self.groups.by_id.get(id).filter(|slot| slot.group.exists())?;
         let topics = slot.group.offsets().by_topic().iter().filter_map(|(topic, commits)| {
             let (topic, ends) = ends.get_key_value(topic.as_str())?;
-            let offsets = commits.iter().map(|(&partition, commit)| (partition as usize, commit.offset));
+            let offsets = commits.offsets().map(|(partition, offset)| (partition as usize, offset));
             let offsets = offsets.filter(|&(partition, offset)| partition < ends.len() && offset >= 0).collect();
             Some(Commits { topic, ends, offsets })
         });

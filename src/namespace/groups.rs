@@ -16,7 +16,7 @@ use crate::clock::Now;
 use crate::config::GroupConfig;
 use crate::group::consumer::TopicShape;
 use crate::group::{Context, Event, Group, Host, Stored, Timeline, TimelineEvent};
-use crate::record::{Change, NotStored, Outcome, Producer};
+use crate::record::{Change, NotStored, Outcome, Producer, Record};
 
 pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
 
@@ -30,6 +30,10 @@ pub(super) struct Groups {
     awaiting_marker: Mutex<HashMap<i64, HashSet<String>>>,
     /// By group, the members that resets have taken partitions from, each with the time until which it is remembered.
     stranded: Mutex<HashMap<String, HashMap<String, Instant>>>,
+    /// Held from the writing of a marker until the groups know of it.
+    pub marking: Mutex<()>,
+    /// Where a start would begin its replay, if there is a snapshot.
+    pub snapshot_offset: Mutex<Option<i64>>,
 }
 
 #[derive(Default)]
@@ -55,6 +59,8 @@ impl Groups {
             by_id: DashMap::new(),
             awaiting_marker: Mutex::default(),
             stranded: Mutex::default(),
+            marking: Mutex::default(),
+            snapshot_offset: Mutex::default(),
         })
     }
 
@@ -64,6 +70,14 @@ impl Groups {
         for mut slot in group_ids.iter().flatten().filter_map(|id| self.by_id.get_mut(id)) {
             slot.group.end_transaction(producer_id, outcome);
         }
+    }
+
+    /// Applies a stored record at the start, unless it cannot be read.
+    pub fn replay(&self, producer: Producer, record: &Record<'_>) -> Option<()> {
+        let (id, stored) = Stored::decode(record.key?, record.value)?;
+        self.await_marker(producer, &id);
+        self.by_id.entry(id).or_default().group.replay(stored, producer, record.offset);
+        Some(())
     }
 
     fn await_marker(&self, producer: Producer, group_id: &str) {
@@ -194,7 +208,9 @@ impl Namespace {
 
     /// Deletes every group's commits on deleted topics, so that a new topic of the same name starts clean.
     pub(super) fn forget_offsets_of(&self, is_deleted: impl Fn(&str) -> bool) {
-        for id in self.group_ids() {
+        let has_any =
+            |id: &String| self.inspect_group(id, |group| group.offsets().topics().any(&is_deleted)) == Some(true);
+        for id in self.group_ids().into_iter().filter(has_any) {
             // A failure has been logged, and the next start tries again.
             let _ = self.with_group(&id, |group, cx| group.forget_offsets(cx, |topic, _| is_deleted(topic)));
         }
@@ -228,15 +244,10 @@ impl Namespace {
     }
 
     pub(super) fn restore_groups(&self) -> io::Result<()> {
-        self.groups.log.replay(|batch, record| {
+        self.groups.log.replay(self.load_group_snapshot()?, |batch, record| {
             let producer = batch.header.producer;
-            if let Some(outcome) = batch.outcome() {
-                self.groups.end_transaction(producer.id, outcome);
-                return Some(());
-            }
-            let (id, stored) = Stored::decode(record.key?, record.value)?;
-            self.groups.await_marker(producer, &id);
-            self.groups.by_id.entry(id).or_default().group.replay(stored, producer, record.offset);
+            let Some(outcome) = batch.outcome() else { return self.groups.replay(producer, record) };
+            self.groups.end_transaction(producer.id, outcome);
             Some(())
         })?;
         self.groups.by_id.iter_mut().for_each(|mut slot| slot.timeline = Timeline::starting_from(&slot.group));

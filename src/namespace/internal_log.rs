@@ -21,12 +21,15 @@ impl InternalLog {
     pub fn open(name: &str, id: u128, storage: &Storage) -> io::Result<Self> {
         let overrides: Overrides =
             SETTINGS.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+        let partition = storage.partition(name, 0)?;
+        // The start is about to read it, and cannot wait for a reader to find a damaged index.
+        partition.lock().log.check_indexes()?;
         Ok(Self(Arc::new(Topic {
             id: Uuid::from_u128(id),
             config: TopicConfig::new(&Layers::default(), &overrides),
             is_internal: true,
             definition: Definition { name: name.to_owned(), partitions: 1, overrides, ..Definition::default() },
-            partitions: vec![storage.partition(name, 0)?],
+            partitions: vec![partition],
             hub: Arc::default(),
             traffic: Arc::default(),
         })))
@@ -38,17 +41,22 @@ impl InternalLog {
         self.0.append_one(storage, 0, &batch, now).map(|written| written.base_offset).or(Err(NotStored))
     }
 
-    /// Shows `visit` every record, markers too. It returns `None` for one that it cannot read.
-    pub fn replay(&self, mut visit: impl FnMut(&Batch, &Record<'_>) -> Option<()>) -> io::Result<()> {
-        self.0.partitions[0].lock().log.replay(|batch| {
-            for record in Records::new(&batch.header, &batch.body().map_err(io::Error::other)?) {
-                let record = record.map_err(io::Error::other)?;
-                let unreadable = || {
-                    io::Error::other(format!("{}: the record at offset {} is unreadable", self.0.name(), record.offset))
-                };
-                visit(batch, &record).ok_or_else(unreadable)?;
-            }
-            Ok(())
-        })
+    /// Shows `visit` every record from an offset on, markers too. It returns `None` for one that it cannot read.
+    pub fn replay(&self, from: i64, mut visit: impl FnMut(&Batch, &Record<'_>) -> Option<()>) -> io::Result<()> {
+        let mut batches = self.0.partitions[0].lock().log.batches(from..i64::MAX);
+        batches.try_for_each(|batch| visit_records(self.0.name(), &batch?, &mut visit))
     }
+}
+
+pub(super) fn visit_records(
+    source: &str,
+    batch: &Batch,
+    mut visit: impl FnMut(&Batch, &Record<'_>) -> Option<()>,
+) -> io::Result<()> {
+    for record in Records::new(&batch.header, &batch.body().map_err(io::Error::other)?) {
+        let record = record.map_err(io::Error::other)?;
+        let unreadable = || io::Error::other(format!("{source}: the record at offset {} is unreadable", record.offset));
+        visit(batch, &record).ok_or_else(unreadable)?;
+    }
+    Ok(())
 }

@@ -17,6 +17,7 @@ mod fetch;
 mod fetch_sessions;
 mod flushing;
 mod group_report;
+mod group_snapshot;
 mod groups;
 mod hubs;
 mod internal_log;

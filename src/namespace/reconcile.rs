@@ -127,7 +127,7 @@ impl Namespace {
             any(entry, &|log, end| open_since(log).is_some_and(|offset| offset < end))
         };
         let (mut entries, mut first_bad) = (HashMap::new(), None);
-        own.replay(|_, record| {
+        own.replay(0, |_, record| {
             let id = str::from_utf8(record.key?).ok()?;
             let entry = record.value.map(serde_json::from_slice).transpose().ok()?;
             if record.offset >= recovery_point

@@ -104,8 +104,9 @@ impl Namespace {
         outcome: Outcome,
     ) -> Result<(), WriteError> {
         let (topic, now) = (self.topic(topic).ok_or(WriteError::UnknownPartition)?, self.clock.now());
+        let marking = (topic.name() == OFFSETS_TOPIC).then(|| self.groups.marking.lock());
         topic.append_one(&self.storage, partition, &outcome.marker(producer, self.marker_stamp(), now.unix_ms), now)?;
-        if topic.name() == OFFSETS_TOPIC {
+        if marking.is_some() {
             self.groups.end_transaction(producer.id, outcome);
             self.watchers.wake_all();
         }

@@ -40,9 +40,9 @@ impl Namespace {
         let mut slowest = HashMap::new();
         for slot in self.group_ids().iter().filter_map(|id| self.groups.by_id.get(id)) {
             for (topic, commits) in slot.group.offsets().by_topic() {
-                for (&partition, commit) in commits {
-                    let lowest = slowest.entry((topic.clone(), partition)).or_insert(commit.offset);
-                    *lowest = commit.offset.min(*lowest);
+                for (partition, offset) in commits.offsets() {
+                    let lowest = slowest.entry((topic.clone(), partition)).or_insert(offset);
+                    *lowest = offset.min(*lowest);
                 }
             }
         }

@@ -81,6 +81,30 @@ fn the_log_of_commits_stays_small() {
 }
 
 #[test]
+fn a_start_takes_the_groups_from_a_snapshot_and_what_follows_it_or_else_from_the_whole_log() {
+    let mut it = Fixture::new();
+    it.create("t", 1, &[]);
+    let large = |offset| Commit { offset, metadata: "m".repeat(4000), ..Commit::default() };
+    (0..600).for_each(|number| it.commit(&number.to_string(), Producer::NONE, "t", large(number)));
+    it.namespace.shorten_replay(true);
+    it.commit("1", Producer::NONE, "t", large(7));
+    it.namespace.with_group("2", |group, cx| group.delete(cx)).unwrap();
+    let check = |it: &mut Fixture, has_snapshot| {
+        it.restart();
+        assert_eq!(["0", "1", "2", "599"].map(|group| it.committed(group, "t")), [Some(0), Some(7), None, Some(599)]);
+        assert_eq!(it.namespace.group_ids().len(), 599);
+        assert_eq!(it.namespace.groups.snapshot_offset.lock().is_some(), has_snapshot);
+    };
+    check(&mut it, true);
+
+    let path = it.namespace.logs_dir().join("__consumer_offsets-0/snapshot");
+    let mut bytes = std::fs::read(&path).unwrap();
+    bytes[1_000_000] ^= 1;
+    std::fs::write(path, bytes).unwrap();
+    check(&mut it, false);
+}
+
+#[test]
 fn a_producer_id_is_never_given_twice() {
     let mut it = Fixture::new();
     let before = it.namespace.new_producer_id().unwrap();
