@@ -9,7 +9,16 @@ use serde_json::Value;
 
 /// Without the settings that the test's own environment may hold.
 pub fn command() -> Command {
-    let mut command = Command::new(path());
+    without_settings(Command::new(path()))
+}
+
+pub fn command_with_open_files(limit: u32) -> Command {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", &format!(r#"ulimit -n {limit} && exec "$0" "$@""#)]).arg(path());
+    without_settings(shell)
+}
+
+fn without_settings(mut command: Command) -> Command {
     for (name, _) in env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("PENSTOCK_")) {
         command.env_remove(name);
     }

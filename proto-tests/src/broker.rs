@@ -152,6 +152,7 @@ pub struct Launch {
     dir: TempDir,
     args: Vec<String>,
     variables: Vec<(String, String)>,
+    open_files: Option<u32>,
 }
 
 /// What a broker that never became ready left behind.
@@ -164,12 +165,17 @@ pub struct FailedStart {
 impl Launch {
     pub fn new(args: &[&str]) -> Self {
         let dir = TempDir::with_prefix("penstock-test-").expect("make a scratch directory");
-        Self { dir, args: owned(args), variables: Vec::new() }
+        Self { dir, args: owned(args), variables: Vec::new(), open_files: None }
     }
 
     pub fn env(mut self, name: &str, value: &str) -> Self {
         self.variables.push((name.to_owned(), value.to_owned()));
         self
+    }
+
+    /// Sets both the soft and the hard limit.
+    pub fn open_files(self, limit: u32) -> Self {
+        Self { open_files: Some(limit), ..self }
     }
 
     /// Puts a file in the broker's working directory.
@@ -203,7 +209,7 @@ impl Launch {
 
     fn command(&self, kafka: &str) -> Command {
         let dir = self.dir.path();
-        let mut command = binary::command();
+        let mut command = self.open_files.map_or_else(binary::command, binary::command_with_open_files);
         for (flag, address) in [("--kafka", kafka), ("--http", ANY_PORT)] {
             if !self.args.iter().any(|arg| arg == flag) {
                 command.args([flag, address]);

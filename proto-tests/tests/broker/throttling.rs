@@ -223,6 +223,23 @@ fn a_bad_batch_is_not_charged() {
 }
 
 #[test]
+fn a_batch_that_is_repeated_or_out_of_sequence_is_not_charged() {
+    let mut scene = Scene::new(EVENTS_IN, 1);
+    let producer = scene.kafka.init_idempotence();
+    let mut send = |count, sequence| {
+        let batch = Batch::filled(count, 1).idempotent(producer, sequence);
+        let response = scene.call_through_hold(&produce_request(&scene.topic, 0, batch));
+        (response.throttle_time_ms, produced(response))
+    };
+    for _ in 0..3 {
+        assert_eq!(send(400, 0), (0, Ok(0)));
+        assert_eq!(send(400, 900), (0, Err(ResponseError::OutOfOrderSequenceNumber)));
+    }
+    assert_eq!(send(600, 400), (0, Ok(400)));
+    assert_eq!(send(100, 1000), (100, Ok(1000)));
+}
+
+#[test]
 fn without_a_tier_nothing_is_held() {
     let broker = Broker::start();
     let mut kafka = broker.connect();

@@ -5,6 +5,7 @@ mod container;
 mod control;
 mod hubs;
 mod kafka;
+mod restart;
 mod scrape;
 mod simulate;
 mod throttle;
@@ -28,6 +29,8 @@ enum Benchmark {
     Container(container::Options),
     /// The time of an embedded start, a new namespace, a reset, and seeding and reading records.
     Control,
+    /// The time and memory of a start with 10 GB and a million commits, after a kill and after a clean stop.
+    Restart(restart::Options),
     /// The time that `/metrics` takes with 10,000 partitions and 100 groups, and that of requests meanwhile.
     Scrape,
     /// The time and memory that `penstock simulate` takes for a day, a week and a month at one-second steps.
@@ -44,6 +47,7 @@ fn main() -> ExitCode {
         Benchmark::Assignment(options) => assignment::run(&options),
         Benchmark::Container(options) => container::run(&options),
         Benchmark::Control => control::run(),
+        Benchmark::Restart(options) => restart::run(&options),
         Benchmark::Scrape => scrape::run(),
         Benchmark::Simulate => simulate::run(),
         Benchmark::Throttle(options) => throttle::run(&options),
