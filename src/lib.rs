@@ -31,6 +31,8 @@ mod tls;
 mod auth;
 mod autoscale;
 mod capacity;
+mod cluster;
+mod fault;
 mod group;
 mod ownership;
 mod producer;
@@ -59,11 +61,14 @@ pub use config::{
     ServerSettings, Settings, SmtpSecurity, Tier, TlsSettings, TopicSpec, UserSpec,
 };
 pub use control::ControlError;
+pub use control::brokers::{BrokerInfo, PartitionLeader};
 pub use control::clock::ClockReading;
 pub use control::groups::{GroupInfo, GroupSummary, MemberInfo, PartitionLag};
 pub use control::records::{Record, RecordPage, RecordQuery};
 pub use control::seed::{Partitioner, Seeded};
 pub use control::topics::{PartitionInfo, TopicInfo};
 pub use control::wait::Found;
+pub use fault::{Effect, ErrorName, Fault};
 pub use group::{Cause, Departure, Happening, Move, TimelineEvent};
+pub use namespace::FaultStatus;
 pub use server::{Controls, Penstock, Server, StartError, Waiting};

@@ -164,3 +164,12 @@ pub const AMQP_HANDSHAKE: Duration = Duration::from_secs(60);
 /// What an AMQP receiver reads and converts in one turn, unless a single batch or event is larger.
 pub const RECEIVER_READ_BYTES: u64 = 128 * KIB as u64;
 pub const RECEIVER_READ_EVENTS: u64 = 1024;
+
+/// Brokers that one namespace shows. `--brokers` takes no more.
+pub const BROKERS: usize = 32;
+
+/// Groups, and transactional ids, whose coordinator has been moved in one namespace. One more gets status 409.
+pub const MOVED_COORDINATORS: usize = 10_000;
+
+/// Faults in one namespace, used up or not. One more gets status 409.
+pub const FAULTS: usize = 1000;

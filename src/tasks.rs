@@ -20,6 +20,15 @@ impl Tasks {
         self.tracker.track_future(self.stopping.child_token().run_until_cancelled_owned(Box::pin(work)))
     }
 
+    /// Some of these, which can also be cancelled on their own.
+    pub fn subset(&self) -> Self {
+        Self { tracker: self.tracker.clone(), stopping: self.stopping.child_token() }
+    }
+
+    pub fn cancel(&self) {
+        self.stopping.cancel();
+    }
+
     pub fn stopped(&self) -> impl Future<Output = ()> + use<> {
         self.stopping.clone().cancelled_owned()
     }

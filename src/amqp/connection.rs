@@ -20,7 +20,7 @@ use super::nodes;
 use super::session::Session;
 use crate::auth::sas::{Grants, Need};
 use crate::limits::{AMQP_FRAME_BYTES, AMQP_HANDSHAKE, AMQP_LINKS, AMQP_PARTIAL_BYTES};
-use crate::namespace::{Hold, HubError, Namespace, Namespaces};
+use crate::namespace::{Fate, Hold, HubError, Namespace, Namespaces};
 use crate::tls::Tls;
 
 /// Azure's. As the specification advises, a client is dropped only after twice as long.
@@ -41,6 +41,8 @@ pub enum End {
     Refused(&'static str),
     #[error(transparent)]
     Failed(#[from] Failure),
+    #[error("a fault was set")]
+    Fault,
 }
 
 /// What the sessions and links of a connection share.
@@ -52,6 +54,8 @@ pub struct Context {
     pub wake: Arc<Notify>,
     /// Something was accepted whose acknowledgement may have to wait for the disk.
     pub has_stored: bool,
+    /// What a fault has made of the send that was just handled.
+    pub fate: Fate,
 }
 
 impl Context {
@@ -66,7 +70,7 @@ pub async fn serve(stream: TcpStream, namespaces: Arc<Namespaces>, tls: Option<A
     let is_ordinary = match &end {
         End::Io(error) => error.kind() != io::ErrorKind::InvalidData,
         End::Failed(failure) => failure.condition == FORCED,
-        other => matches!(other, End::Closed),
+        other => matches!(other, End::Closed | End::Fault),
     };
     if !is_ordinary {
         warn!("closing the AMQP connection from {address}: {end}");
@@ -94,7 +98,14 @@ async fn open(stream: TcpStream, namespaces: &Namespaces, tls: Option<Arc<Tls>>)
     outbox.limit_frames(open.max_frame_size.0);
     outbox.push(0, &own_open(&namespace));
 
-    let cx = Context { namespace: namespace.clone(), outbox, grants, wake: Arc::default(), has_stored: false };
+    let cx = Context {
+        namespace: namespace.clone(),
+        outbox,
+        grants,
+        wake: Arc::default(),
+        has_stored: false,
+        fate: Fate::default(),
+    };
     let mut connection = Connection { inbox, sessions: BTreeMap::new(), cx };
     let removed = || Err(Failure::new(FORCED, "The namespace is being removed.").into());
     let Err(end) = match counted {
@@ -138,6 +149,11 @@ impl Connection {
         loop {
             while let Some(frame) = self.inbox.next_frame()? {
                 self.handle(frame)?;
+                match std::mem::take(&mut self.cx.fate) {
+                    Fate::Answered => {}
+                    Fate::Late(hit, span) => self.cx.namespace.wait_out_fault(&hit, span).await,
+                    Fate::Lost => return Err(End::Fault),
+                }
             }
             self.await_disk().await?;
             let hold = self.deliver().await;
@@ -223,12 +239,12 @@ impl Connection {
     /// What came before the end has taken effect, so its answers go out too.
     async fn close(mut self, end: &End) {
         self.sessions.clear();
-        let error = match end {
-            End::Failed(failure) => Some(failure.clone().into()),
-            End::Closed => None,
+        match end {
+            End::Failed(failure) => self.cx.outbox.push(0, &Close { error: Some(failure.clone().into()) }),
+            End::Closed => self.cx.outbox.push(0, &Close { error: None }),
+            End::Fault => {}
             End::Io(_) | End::Refused(_) => return,
-        };
-        self.cx.outbox.push(0, &Close { error });
+        }
         if self.await_disk().await.is_ok() {
             let _ = timeout(FAREWELL, self.cx.outbox.send()).await;
         }

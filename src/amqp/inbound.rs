@@ -12,8 +12,9 @@ use super::session::{Credit, Numbers};
 use crate::auth::sas::Need;
 use crate::event::value::Malformed;
 use crate::event::{Address, Draft, Message, PARTITION_KEY, Section, path_of};
+use crate::fault::Request;
 use crate::limits::AMQP_FRAME_BYTES;
-use crate::namespace::HubError;
+use crate::namespace::{Fate, HubError};
 
 /// Renewed when half is used, so a sender never waits for it.
 const CREDIT: u32 = 1000;
@@ -93,6 +94,9 @@ impl Inbound {
         } else {
             self.take(if is_whole { &payload } else { &delivery.bytes }, delivery.format, cx)
         };
+        if let Fate::Lost = cx.fate {
+            return Ok(None);
+        }
         let (reply, state) = match outcome {
             Ok(reply) => (reply, DeliveryState::Accepted(Accepted {})),
             // Only the end of its link tells a sender that asked for no outcome, or one whose token has run out.
@@ -137,8 +141,9 @@ impl Inbound {
             }
             _ => return Err(Failure::new(NOT_IMPLEMENTED, format!("The message format {format:#x} is unknown."))),
         }
-        cx.namespace.send(publication)?;
-        cx.has_stored = true;
-        Ok(None)
+        let (sent, fate) = cx.namespace.send_under_faults(Request::AmqpSend, publication);
+        cx.has_stored |= sent.is_ok();
+        cx.fate = fate;
+        Ok(sent.map(|()| None)?)
     }
 }

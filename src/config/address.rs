@@ -13,6 +13,14 @@ pub struct HostPort {
     pub port: u16,
 }
 
+impl HostPort {
+    /// Brokers take consecutive ports, or each a free one.
+    pub(crate) fn of_broker(&self, broker: u8) -> Option<Self> {
+        let port = if self.port == 0 { 0 } else { self.port.checked_add(broker.into())? };
+        Some(Self { host: self.host.clone(), port })
+    }
+}
+
 impl FromStr for HostPort {
     type Err = &'static str;
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 use super::{AccessSettings, Bounded, ConsumerGroupSpec, LimitSetting, Overrides, Scope, Tier, check_topic_name};
-use crate::limits::{AUTOSCALE_LAG_MINUTES, AUTOSCALE_SPEEDUP};
+use crate::limits::{AUTOSCALE_LAG_MINUTES, AUTOSCALE_SPEEDUP, BROKERS};
 
 /// What each namespace has for itself.
 #[derive(Args, Clone, Debug, Default, Serialize, Deserialize)]
@@ -28,6 +28,10 @@ pub struct NamespaceSettings {
     /// Partitions of a topic that is created without a count [default: 1]
     #[arg(long, env = "PENSTOCK_PARTITIONS", value_name = "N")]
     pub partitions: Option<NonZeroU32>,
+
+    /// Show this many brokers over the one store, on consecutive ports; nothing is replicated [default: 1]
+    #[arg(long, env = "PENSTOCK_BROKERS", value_name = "N")]
+    pub brokers: Option<Bounded<1, { BROKERS as u32 }>>,
 
     /// The Azure tier whose capacity the namespace has [default: unlimited]
     #[arg(long, env = "PENSTOCK_TIER", ignore_case = true)]
@@ -75,6 +79,10 @@ pub struct NamespaceSettings {
 }
 
 impl NamespaceSettings {
+    pub(crate) fn broker_count(&self) -> u8 {
+        self.brokers.map_or(1, |count| count.0 as u8)
+    }
+
     /// Kafka's broker settings as given at the start, over those of the tier.
     pub fn broker_overrides(&self) -> Overrides {
         let assigned = self.set.iter().flatten().map(|set| (set.name.clone(), set.value.clone()));
@@ -83,7 +91,10 @@ impl NamespaceSettings {
         let of_tier = self.tier.unwrap_or_default().broker_settings();
         let defaults =
             of_tier.map(|(name, value)| (name.to_owned(), value.to_owned())).chain(self.access.broker_defaults());
-        defaults.chain(assigned).chain(partitions).collect()
+        // Three, as in most clusters, so that a stopped broker's partitions have somewhere to go.
+        let factor = Some(self.broker_count().min(3)).filter(|&factor| factor > 1);
+        let factor = factor.map(|factor| ("default.replication.factor".to_owned(), factor.to_string()));
+        defaults.chain(factor).chain(assigned).chain(partitions).collect()
     }
 }
 

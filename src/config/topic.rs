@@ -30,6 +30,7 @@ pub struct TopicConfig {
     pub retention_ms: Option<i64>,
     pub retention_bytes: Option<i64>,
     /// Only the latest record of each key has to stay.
+    pub min_in_sync: usize,
     pub compacts: bool,
     pub min_dirty_ratio: f64,
     pub min_compaction_lag_ms: i64,
@@ -59,6 +60,7 @@ impl TopicConfig {
             deletes: has_policy("delete"),
             retention_ms: view.optional("retention.ms"),
             retention_bytes: view.optional("retention.bytes"),
+            min_in_sync: view.get("min.insync.replicas"),
             compacts,
             min_dirty_ratio: view.get("min.cleanable.dirty.ratio"),
             min_compaction_lag_ms: view.get("min.compaction.lag.ms"),

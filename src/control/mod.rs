@@ -2,6 +2,7 @@
 //!
 //! A call that is refused has changed nothing. One that may take long runs where it holds up no client.
 
+pub mod brokers;
 pub mod clock;
 pub mod groups;
 pub mod records;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
+use crate::fault::FaultError;
 use crate::namespace::{Namespace, ReadError};
 use crate::record::NotStored;
 use wait::Found;
@@ -79,10 +81,22 @@ impl From<ReadError> for ControlError {
     }
 }
 
+impl From<FaultError> for ControlError {
+    fn from(error: FaultError) -> Self {
+        match error {
+            FaultError::Invalid(why) => Self::Invalid(why),
+            FaultError::TooMany => Self::Conflict(error.to_string()),
+            FaultError::Unknown(_) => Self::NotFound(error.to_string()),
+        }
+    }
+}
+
 pub type Outcome<T> = Result<T, ControlError>;
 
 /// It runs in place, so that on one thread no request sees a reset half done.
 pub async fn reset(namespace: Arc<Namespace>) -> Outcome<()> {
+    namespace.clear_faults();
+    namespace.restore_brokers().await?;
     namespace.reset()?;
     durable(&namespace).await
 }

@@ -63,8 +63,9 @@ pub async fn create(namespace: Arc<Namespace>, request: TopicRequest) -> Outcome
     let TopicRequest { name, partitions, config } = request;
     let check = |(key, value): (String, String)| Scope::Topic.check(&key, &value).map(|value| (key, value));
     let overrides = config.into_iter().map(check).collect::<Result<_, _>>().map_err(TopicError::from);
-    let created =
-        overrides.and_then(|overrides| namespace.create_topic(NewTopic { name: &name, partitions, overrides }));
+    let created = overrides.and_then(|overrides| {
+        namespace.create_topic(NewTopic { name: &name, partitions, overrides, ..NewTopic::default() })
+    });
     let topic = created.map_err(|error| match error {
         TopicError::NotStored(cause) => cause.into(),
         TopicError::Exists(_) | TopicError::Collides(_) => ControlError::Conflict(format!("name: {error}")),

@@ -1,9 +1,11 @@
 //! The HTTP front end: health, metrics, and the control API under `/api/v1`.
 
 mod autoscale;
+mod brokers;
 mod capacity;
 mod clock;
 mod error;
+mod faults;
 mod groups;
 mod guard;
 mod hubs;
@@ -62,8 +64,8 @@ pub trait Host: Send + Sync {
 
     fn remove(self: Arc<Self>, namespace: Arc<Namespace>) -> JoinHandle<Result<(), HostError>>;
 
-    /// Where Kafka clients reach a namespace.
-    fn kafka_address(&self, namespace: &str) -> Option<HostPort>;
+    /// Where Kafka clients reach each of a namespace's brokers.
+    fn broker_addresses(&self, namespace: &str) -> Vec<HostPort>;
 
     /// The local CA's certificate as PEM, if the TLS listeners use it.
     fn authority(&self) -> Option<String>;
@@ -99,6 +101,8 @@ fn router(app: App) -> IntoMakeServiceWithConnectInfo<Router, SocketAddr> {
         .merge(groups::routes())
         .merge(hubs::routes())
         .merge(published::routes())
+        .merge(brokers::routes())
+        .merge(faults::routes())
         .merge(capacity::routes())
         .merge(autoscale::routes())
         .merge(namespaces::routes())
@@ -137,7 +141,7 @@ async fn metrics(State(app): State<Arc<App>>) -> Result<impl IntoResponse, ApiEr
     let text = tokio::task::spawn_blocking(move || {
         let mut scrape = Scrape::default();
         for namespace in app.namespaces.all() {
-            app.host.kafka_address(&namespace.name).inspect(|address| namespace.report(&mut scrape, address));
+            namespace.report(&mut scrape, &app.host.broker_addresses(&namespace.name));
         }
         scrape.into_text()
     });

@@ -54,7 +54,7 @@ fn summary(app: &App, namespace: &Namespace) -> NamespaceSummary {
         name: namespace.name.clone(),
         tier: namespace.plan.tier.to_string(),
         units: namespace.reading().map(|reading| reading.units),
-        kafka: app.host.kafka_address(&namespace.name).map(|address| address.to_string()),
+        kafka: app.host.broker_addresses(&namespace.name).first().map(|address| address.to_string()),
     }
 }
 

@@ -7,7 +7,7 @@ use utoipa::openapi::{Content, PathItem, Ref, Required, ResponseBuilder};
 use utoipa::{OpenApi, PartialSchema};
 
 use super::error::Problem;
-use super::{autoscale, capacity, clock, groups, hubs, namespaces, published, records, reset, topics};
+use super::{autoscale, brokers, capacity, clock, faults, groups, hubs, namespaces, published, records, reset, topics};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -22,7 +22,9 @@ pub async fn document() -> Json<utoipa::openapi::OpenApi> {
     let mut document = Doc::openapi();
     for of_each_namespace in [
         autoscale::Doc::openapi(),
+        brokers::Doc::openapi(),
         capacity::Doc::openapi(),
+        faults::Doc::openapi(),
         clock::Doc::openapi(),
         hubs::Doc::openapi(),
         groups::Doc::openapi(),

@@ -23,7 +23,7 @@ struct Reset {
     namespace: String,
 }
 
-/// Go back to the configured topics, with no records, groups, transactions or spent capacity
+/// Go back to the configured topics, with no records, groups, transactions, faults or spent capacity
 ///
 /// Connected clients carry on. Credentials and ACLs stay.
 #[utoipa::path(post, path = "/reset", operation_id = "reset", responses((status = OK, body = Reset)))]

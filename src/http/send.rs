@@ -2,17 +2,20 @@
 
 use std::borrow::Cow;
 use std::future::poll_fn;
+use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use axum::Router;
-use axum::body::{Body, HttpBody};
+use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{Path, Request, State};
 use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, HOST};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use base64::Engine;
+use hyper::body::Frame;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
@@ -21,8 +24,9 @@ use super::App;
 use crate::auth::sas::Need;
 use crate::event::value::Put;
 use crate::event::{Address, Draft};
+use crate::fault;
 use crate::limits::DECOMPRESSED_BATCH_BYTES;
-use crate::namespace::{HubError, Namespace, Publication};
+use crate::namespace::{Fate, HubError, Namespace, Publication};
 
 const BATCH_TYPE: &str = "application/vnd.microsoft.servicebus.json";
 const BROKER_PROPERTIES: &str = "brokerproperties";
@@ -84,15 +88,14 @@ async fn send(
     State(app): State<Arc<App>>,
     Path(path): Path<Vec<String>>,
     request: Request,
-) -> Result<StatusCode, Refused> {
+) -> Result<Response, Refused> {
     let (path, host) = (path.join("/"), request.headers().get(HOST).and_then(|host| host.to_str().ok()));
     let gone = HubError::NotFound(path.clone());
     let namespace = app.namespaces.for_authority(host).ok_or_else(|| gone.clone())?;
-    namespace.clients.run(store(&namespace, &path, request)).await.ok_or(gone)??;
-    Ok(StatusCode::CREATED)
+    Ok(namespace.clients.run(store(&namespace, &path, request)).await.ok_or(gone)??)
 }
 
-async fn store(namespace: &Arc<Namespace>, path: &str, request: Request) -> Result<(), HubError> {
+async fn store(namespace: &Arc<Namespace>, path: &str, request: Request) -> Result<Response, HubError> {
     let (head, body) = request.into_parts();
     let header = |name: &str| head.headers.get(name).map(|value| value.as_bytes());
     let token = header(AUTHORIZATION.as_str()).and_then(|token| str::from_utf8(token).ok());
@@ -114,11 +117,29 @@ async fn store(namespace: &Arc<Namespace>, path: &str, request: Request) -> Resu
     } else {
         push_single(&mut publication, &head.headers, &body)?;
     }
-    namespace.send(publication)?;
+    let (sent, fate) = namespace.send_under_faults(fault::Request::HttpSend, publication);
+    match fate {
+        Fate::Answered => {}
+        Fate::Late(hit, span) => namespace.wait_out_fault(&hit, span).await,
+        Fate::Lost => return Ok(Response::new(Body::new(HangUp))),
+    }
+    sent?;
     if let Some(durable) = namespace.durability() {
         durable.await.or(Err(HubError::Storage))?;
     }
-    Ok(())
+    Ok(StatusCode::CREATED.into_response())
+}
+
+/// A body that fails at once, on which hyper closes the connection before it has sent the head.
+struct HangUp;
+
+impl HttpBody for HangUp {
+    type Data = Bytes;
+    type Error = io::Error;
+
+    fn poll_frame(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+        Poll::Ready(Some(Err(io::ErrorKind::ConnectionAborted.into())))
+    }
 }
 
 /// `None` if it is too large. It is read all the same, since many clients see no answer until they have sent it all.

@@ -37,6 +37,11 @@ const fn api<R: Message>(key: ApiKey, serve: Serve) -> Api {
 
 macro_rules! now {
     ($request:ident) => {
+        Serve::Now(|cx, body| {
+            Reply::new(cx, &$request::handle(cx, cx.decode(body)?).with_throttle_time_ms(throttle_ms(cx, None)))
+        })
+    };
+    ($request:ident, no_throttle_time) => {
         Serve::Now(|cx, body| Reply::new(cx, &$request::handle(cx, cx.decode(body)?)))
     };
 }
@@ -73,7 +78,7 @@ pub static APIS: &[Api] = &[
     api::<SyncGroupRequest>(ApiKey::SyncGroup, later!(sync_group)),
     api::<DescribeGroupsRequest>(ApiKey::DescribeGroups, now!(describe_groups)),
     api::<ListGroupsRequest>(ApiKey::ListGroups, now!(list_groups)),
-    api::<SaslHandshakeRequest>(ApiKey::SaslHandshake, now!(sasl_handshake)),
+    api::<SaslHandshakeRequest>(ApiKey::SaslHandshake, now!(sasl_handshake, no_throttle_time)),
     api::<ApiVersionsRequest>(ApiKey::ApiVersions, now!(api_versions)),
     api::<CreateTopicsRequest>(ApiKey::CreateTopics, paced!(create_topics)),
     api::<DeleteTopicsRequest>(ApiKey::DeleteTopics, paced!(delete_topics)),
@@ -83,7 +88,7 @@ pub static APIS: &[Api] = &[
     api::<AddPartitionsToTxnRequest>(ApiKey::AddPartitionsToTxn, now!(add_partitions_to_txn)),
     api::<AddOffsetsToTxnRequest>(ApiKey::AddOffsetsToTxn, now!(add_offsets_to_txn)),
     api::<EndTxnRequest>(ApiKey::EndTxn, now!(end_txn)),
-    api::<WriteTxnMarkersRequest>(ApiKey::WriteTxnMarkers, now!(write_txn_markers)),
+    api::<WriteTxnMarkersRequest>(ApiKey::WriteTxnMarkers, now!(write_txn_markers, no_throttle_time)),
     api::<TxnOffsetCommitRequest>(ApiKey::TxnOffsetCommit, now!(txn_offset_commit)),
     api::<DescribeAclsRequest>(ApiKey::DescribeAcls, now!(describe_acls)),
     api::<CreateAclsRequest>(ApiKey::CreateAcls, now!(create_acls)),
@@ -91,7 +96,7 @@ pub static APIS: &[Api] = &[
     api::<DescribeConfigsRequest>(ApiKey::DescribeConfigs, paced!(describe_configs)),
     api::<AlterConfigsRequest>(ApiKey::AlterConfigs, paced!(alter_configs)),
     api::<DescribeLogDirsRequest>(ApiKey::DescribeLogDirs, now!(describe_log_dirs)),
-    api::<SaslAuthenticateRequest>(ApiKey::SaslAuthenticate, now!(sasl_authenticate)),
+    api::<SaslAuthenticateRequest>(ApiKey::SaslAuthenticate, now!(sasl_authenticate, no_throttle_time)),
     api::<CreatePartitionsRequest>(ApiKey::CreatePartitions, paced!(create_partitions)),
     api::<DeleteGroupsRequest>(ApiKey::DeleteGroups, now!(delete_groups)),
     api::<ElectLeadersRequest>(ApiKey::ElectLeaders, now!(elect_leaders)),

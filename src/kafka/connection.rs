@@ -17,6 +17,7 @@ use tracing::warn;
 use super::Listener;
 use super::apis::Serve;
 use super::context::{Client, Context};
+use super::faults;
 use super::inbox::Inbox;
 use super::login::{self, Admitted, Lease};
 use super::outbox::Outbox;
@@ -24,6 +25,8 @@ use super::reply::Reply;
 use super::requests::{api_versions, produce};
 use crate::auth::sasl::LoginError;
 use crate::auth::{Caller, Principal};
+use crate::cluster::Broker;
+use crate::fault::Blow;
 use crate::namespace::{DiskHealth, Namespace};
 use crate::published::Arrival;
 
@@ -62,6 +65,8 @@ pub enum Close {
     Unencodable(String),
     #[error("a Produce with acks=0 failed, and closing is the only way to say so: {0}")]
     UnacknowledgedFailure(String),
+    #[error("a fault was set")]
+    Fault,
 }
 
 impl Close {
@@ -73,7 +78,7 @@ impl Close {
             Self::Io(error) | Self::Tls(error) => {
                 matches!(error.kind(), BrokenPipe | ConnectionAborted | ConnectionReset)
             }
-            other => matches!(other, Self::Gone | Self::Idle),
+            other => matches!(other, Self::Gone | Self::Idle | Self::Fault),
         }
     }
 
@@ -85,14 +90,16 @@ impl Close {
 }
 
 /// `home` is the listener's namespace, which is the connection's too unless its login chooses another.
-pub async fn serve(stream: TcpStream, home: Arc<Namespace>, listener: Arc<Listener>) {
+pub async fn serve(stream: TcpStream, home: Arc<Namespace>, listener: Arc<Listener>, port: Broker) {
     let (Ok(address), Ok(local)) = (stream.peer_addr(), stream.local_addr()) else { return };
     let Some(at_home) = home.count_connection() else { return };
     let caller = Caller::new(Principal::anonymous(), address);
     let arrival = Arrival::new(local.ip(), address.ip());
-    let admitted =
-        login::admit(stream, Client { namespace: home.clone(), caller, listener, pauses: Arc::default(), arrival })
-            .await;
+    let admitted = login::admit(
+        stream,
+        Client { namespace: home.clone(), caller, listener, pauses: Arc::default(), arrival, port },
+    )
+    .await;
     let Ok(Admitted { client, inbox, outbox, lease }) =
         admitted.inspect_err(|close| close.report(&home, address)).map_err(drop)
     else {
@@ -104,11 +111,11 @@ pub async fn serve(stream: TcpStream, home: Arc<Namespace>, listener: Arc<Listen
     let mut connection = Connection { client: &client, inbox, outbox, lease, disk_health: DiskHealth::default() };
     let max_idle = namespace.config().max_idle;
     let running = connection.run(max_idle);
-    // A guest on a shared listener must also end with its own namespace.
+    // A guest on a shared listener must also end with its own namespace's broker.
     let ended = if Arc::ptr_eq(namespace, &home) {
         Some(running.await)
     } else {
-        Box::pin(namespace.clients.run(running)).await
+        Box::pin(namespace.connections_of(port).run(running)).await
     };
     let Some(Err(close)) = ended else { return };
     match close {
@@ -159,7 +166,7 @@ impl<'a> Connection<'a> {
         let mut produces = Vec::new();
         self.disk_health = self.client.namespace.disk_health();
         loop {
-            let (cx, body) = match self.next_request() {
+            let (mut cx, body) = match self.next_request() {
                 Ok(Some(request)) => request,
                 finished_or_bad => {
                     self.produce(produces).await?;
@@ -171,22 +178,54 @@ impl<'a> Connection<'a> {
                 self.lease = Box::pin(lease.renew(&cx, body, &mut self.inbox, &mut self.outbox)).await?;
                 continue;
             }
-            let reply = match cx.api.serve {
-                Serve::Produce => {
-                    produces.push((cx, body));
-                    continue;
-                }
-                Serve::Now(answer) => {
-                    self.produce(std::mem::take(&mut produces)).await?;
-                    if cx.api.serves(cx.version) { answer(&cx, body)? } else { api_versions::refuse(&cx)? }
-                }
-                Serve::Later(answer) => {
-                    self.produce(std::mem::take(&mut produces)).await?;
-                    self.park(answer(&cx, body)).await??
-                }
-            };
-            self.answer(&cx, reply);
+            if cx.namespace.has_active_faults() {
+                self.produce(std::mem::take(&mut produces)).await?;
+                cx.hit = faults::strike(&cx, &body)?;
+            }
+            if cx.hit.is_some() {
+                Box::pin(self.suffer(cx, body)).await?;
+            } else if let Serve::Produce = cx.api.serve {
+                produces.push((cx, body));
+            } else {
+                self.produce(std::mem::take(&mut produces)).await?;
+                let reply = self.reply(&cx, body).await?;
+                self.answer(&cx, reply);
+            }
         }
+    }
+
+    async fn reply(&mut self, cx: &Context<'_>, body: Bytes) -> Result<Reply, Close> {
+        match cx.api.serve {
+            Serve::Now(_) if !cx.api.serves(cx.version) => api_versions::refuse(cx),
+            Serve::Now(answer) => answer(cx, body),
+            Serve::Later(answer) => self.park(answer(cx, body)).await?,
+            Serve::Produce => produce::handle(cx, body),
+        }
+    }
+
+    /// Handles a request that a fault has struck. The answers to earlier ones go out whatever happens to it.
+    async fn suffer(&mut self, cx: Context<'_>, body: Bytes) -> Result<(), Close> {
+        let (namespace, hit) = (cx.namespace.clone(), cx.hit.clone().expect("the request was struck"));
+        let reply = if hit.blow == Blow::Disconnect { Reply::default() } else { self.reply(&cx, body).await? };
+        match hit.blow {
+            Blow::Disconnect | Blow::LoseAnswer => {
+                return self.outbox.send().await.map_err(Close::Io).and(Err(Close::Fault));
+            }
+            Blow::Delay(span) => {
+                self.outbox.wait_for(async move {
+                    namespace.wait_out_fault(&hit, span).await;
+                    Ok(())
+                });
+                self.answer(&cx, reply);
+            }
+            // As Kafka does it: the answer comes at once, and the connection is then mute (KIP-219).
+            Blow::Throttle(span) => {
+                self.answer(&cx, reply);
+                self.park(namespace.wait_out_fault(&hit, span)).await?;
+            }
+            Blow::KafkaError(_) | Blow::SendError(_) => self.answer(&cx, reply),
+        }
+        Ok(())
     }
 
     fn next_request(&mut self) -> Result<Option<(Context<'a>, Bytes)>, Close> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::{ApiKey, BrokerId, RequestHeader};
+use kafka_protocol::messages::{ApiKey, RequestHeader};
 use kafka_protocol::protocol::{Decodable, StrBytes, decode_request_header_from_buffer};
 use uuid::Uuid;
 
@@ -18,8 +18,9 @@ use crate::auth::keys::Grant;
 use crate::auth::{Caller, Operation, Principal, Resource};
 use crate::capacity::Limit;
 use crate::clock::Now;
+use crate::cluster::Broker;
 use crate::config::HostPort;
-use crate::namespace::{Namespace, Topic};
+use crate::namespace::{Hit, Namespace, Topic};
 use crate::published::Arrival;
 
 /// The same for all requests of a connection, once it has logged in.
@@ -31,12 +32,14 @@ pub struct Client {
     /// Its software stops sending for the `throttle_time_ms` of each answer (KIP-219).
     pub pauses: Arc<AtomicBool>,
     pub arrival: Arrival,
+    /// Which of the listener's ports it came to, and so to which broker.
+    pub port: Broker,
 }
 
 impl Client {
     /// Where this client is told that the broker is.
     pub fn advertised(&self) -> HostPort {
-        self.listener.advertised(self.arrival)
+        self.listener.advertised(self.arrival, self.port)
     }
 
     /// This connection, as a login has shown it to be.
@@ -56,13 +59,8 @@ pub struct Context<'a> {
     pub version: i16,
     pub header: RequestHeader,
     pub arrived: Now,
-}
-
-/// A broker as responses name it.
-pub struct Node {
-    pub id: BrokerId,
-    pub host: StrBytes,
-    pub port: i32,
+    /// The fault that has struck this request.
+    pub hit: Option<Box<Hit>>,
 }
 
 impl<'a> Context<'a> {
@@ -78,7 +76,7 @@ impl<'a> Context<'a> {
         let header =
             decode_request_header_from_buffer(&mut frame).map_err(|error| Close::Malformed(error.to_string()))?;
         let namespace = &client.namespace;
-        Ok((Self { client, namespace, api, version, header, arrived: namespace.clock.now() }, frame))
+        Ok((Self { client, namespace, api, version, header, arrived: namespace.clock.now(), hit: None }, frame))
     }
 
     /// Records in the metrics that the request is answered, and will be `held` before its answer goes out.
@@ -101,15 +99,6 @@ impl<'a> Context<'a> {
         format!("/{}", self.client.caller.host)
     }
 
-    pub fn node_id(&self) -> BrokerId {
-        self.namespace.config().node_id.into()
-    }
-
-    pub fn node(&self) -> Node {
-        let HostPort { host, port } = self.client.advertised();
-        Node { id: self.node_id(), host: host.into(), port: port.into() }
-    }
-
     pub fn may(&self, operation: Operation, resource: Resource<'_>) -> bool {
         let allows = |resource: Resource<'_>| self.namespace.allows(&self.client.caller, operation, resource);
         switch_for(resource).is_none_or(|switch| self.namespace.plan.allows(switch))
@@ -129,9 +118,10 @@ impl<'a> Context<'a> {
         self.namespace.allows_writing_some_topic(&self.client.caller)
     }
 
+    /// Also where an injected error takes hold, since every request passes here and knows how to fail.
     pub fn authorize(&self, operation: Operation, resource: Resource<'_>) -> Result<(), Failure> {
         if self.may(operation, resource) {
-            return Ok(());
+            return self.spared(resource);
         }
         switch_for(resource).map_or(Ok(()), |switch| self.namespace.require(switch))?;
         self.namespace.report_denial(&self.client.caller, operation, resource);

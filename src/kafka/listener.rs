@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 
+use crate::cluster::Broker;
 use crate::config::{HostPort, ListenerSpec, Protocol};
 use crate::namespace::Namespaces;
 use crate::published::{Arrival, Published};
@@ -15,8 +16,10 @@ pub struct Listener {
     pub protocol: Protocol,
     /// Though its protocol is PLAINTEXT, a client may log in.
     pub has_optional_login: bool,
-    /// Where it listens, with the port that it got.
+    /// Where the first broker listens, with the port that it got.
     pub address: SocketAddr,
+    /// By broker.
+    ports: Vec<u16>,
     pub(super) tls: Option<Arc<Tls>>,
     pub(super) namespaces: Arc<Namespaces>,
     advertise: RwLock<Option<HostPort>>,
@@ -28,6 +31,7 @@ impl Listener {
     pub fn new(
         spec: &ListenerSpec,
         address: SocketAddr,
+        ports: Vec<u16>,
         tls: Option<&Arc<Tls>>,
         published: &Arc<Published>,
         namespaces: &Arc<Namespaces>,
@@ -37,6 +41,7 @@ impl Listener {
             protocol: spec.protocol,
             has_optional_login: false,
             address,
+            ports,
             tls: spec.protocol.has_tls().then(|| tls.expect("TLS is set up if a listener has it").clone()),
             advertise: RwLock::new(spec.advertise.clone()),
             published: published.clone(),
@@ -44,9 +49,23 @@ impl Listener {
         }
     }
 
-    /// Where a client is told that the broker is.
-    pub fn advertised(&self, arrival: Arrival) -> HostPort {
-        self.published.address(arrival, self.address.port(), self.advertise.read().as_ref())
+    /// The port that serves a broker, counted from 0. A guest namespace may have more brokers than there are ports.
+    pub fn port_of(&self, broker: Broker) -> Broker {
+        broker % self.ports.len() as Broker
+    }
+
+    /// Where a client is told that a broker is.
+    pub fn advertised(&self, arrival: Arrival, broker: Broker) -> HostPort {
+        let port = self.port_of(broker);
+        let advertise = self.advertise.read().as_ref().and_then(|first| first.of_broker(port));
+        self.published.address(arrival, self.ports[usize::from(port)], advertise.as_ref())
+    }
+
+    /// Those of all brokers, for a client on this machine.
+    pub fn addresses(&self) -> Vec<HostPort> {
+        (0..self.ports.len() as Broker)
+            .map(|broker| self.advertised(Arrival::direct(self.address.ip()), broker))
+            .collect()
     }
 
     /// Takes effect at once, on open connections too.

@@ -4,12 +4,14 @@ mod apis;
 mod connection;
 mod context;
 mod failure;
+mod faults;
 mod inbox;
 mod listener;
 mod login;
 mod outbox;
 mod reply;
 mod requests;
+mod routing;
 mod tier;
 mod transport;
 

@@ -9,6 +9,7 @@ use kafka_protocol::protocol::{Encodable, HeaderVersion};
 use super::connection::Close;
 use super::context::Context;
 use crate::capacity::Limit;
+use crate::fault::Blow;
 use crate::log::FileRange;
 use crate::namespace::Hold;
 
@@ -70,6 +71,9 @@ pub fn unencodable(error: impl ToString) -> Close {
 /// A hold as a response's `throttle_time_ms`. A client that pauses would wait twice and fall short of its allowance,
 /// so it is told no more than the namespace can save up meanwhile.
 pub fn throttle_ms(cx: &Context<'_>, hold: Option<Hold>) -> i32 {
+    if let Some(Blow::Throttle(span)) = cx.hit.as_ref().map(|hit| hit.blow) {
+        return span.as_millis() as i32;
+    }
     let Some(Hold { mut delay, .. }) = hold else { return 0 };
     if cx.client.pauses.load(Ordering::Relaxed) {
         delay = delay.min(cx.namespace.plan.span(Limit::ClientPause));

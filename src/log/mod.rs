@@ -11,6 +11,7 @@ mod compaction;
 mod damage;
 mod data_dir;
 mod disk;
+mod epochs;
 mod files;
 mod flush;
 mod index;

@@ -229,7 +229,7 @@ impl Namespace {
         self.read_log(&want.topic, want.partition, if_in_range)?.ok_or(ReadError::OutOfRange)
     }
 
-    pub(super) fn read_log<T>(
+    pub fn read_log<T>(
         &self,
         topic: &Topic,
         partition: i32,

@@ -67,6 +67,10 @@ impl FetchSessions {
         Some(id)
     }
 
+    pub fn partitions(&self, id: i32) -> Vec<(TopicRef, i32)> {
+        self.0.lock().get(&id).map(|session| session.partitions.keys().cloned().collect()).unwrap_or_default()
+    }
+
     pub fn close(&self, id: i32) {
         self.0.lock().remove(&id);
     }

@@ -7,12 +7,14 @@
 mod access;
 mod advance;
 mod autoscale;
+mod brokers;
 mod browse;
 mod capacity_report;
 mod catalog;
 mod chores;
 mod configs;
 mod directory;
+mod faults;
 mod fetch;
 mod fetch_sessions;
 mod flushing;
@@ -47,8 +49,10 @@ use parking_lot::{Mutex, RwLock};
 use tokio_util::sync::CancellationToken;
 
 pub use autoscale::{AutoscaleError, AutoscaleStatus, HistoryEntry};
+pub use brokers::{BrokerError, Coordinated, PortOrder};
 pub use configs::ConfigTarget;
 pub use directory::Namespaces;
+pub use faults::{Fate, FaultStatus, Hit};
 pub use fetch::{Batches, Fetch, Isolation, PartitionRead, ReadError, Seek, Want};
 pub use fetch_sessions::{FetchSessions, SessionError, SessionPartition, TopicRef};
 pub use flushing::DiskHealth;
@@ -72,7 +76,9 @@ use crate::metrics::Metrics;
 use crate::tasks::Tasks;
 use access::Access;
 use autoscale::Autoscale;
+use brokers::Brokers;
 use catalog::Catalog;
+use faults::Faults;
 use groups::Groups;
 use reset::Configured;
 use storage::Storage;
@@ -117,6 +123,8 @@ pub struct Namespace {
     pub metrics: Metrics,
     pub fetch_sessions: FetchSessions,
     config: RwLock<Arc<BrokerConfig>>,
+    brokers: Brokers,
+    faults: Faults,
     access: Access,
     group_overrides: DashMap<String, Overrides>,
     storage: Storage,
@@ -141,6 +149,7 @@ impl Namespace {
         let (mut catalog, stored) = Catalog::open(&storage)?;
         let layers = Layers { start: settings.broker_overrides(), ..configs::stored_layers(&stored)? };
         let config = BrokerConfig::new(layers);
+        let clients = Tasks::default();
         let namespace = Self {
             name: name.to_owned(),
             cluster_id: match &settings.cluster_id {
@@ -149,6 +158,8 @@ impl Namespace {
             },
             metrics,
             fetch_sessions: FetchSessions::default(),
+            brokers: Brokers::new(settings.broker_count(), &config, &clients),
+            faults: Faults::default(),
             access: Access::open(&settings.access, &config, &stored)?,
             config: RwLock::new(Arc::new(config)),
             group_overrides: configs::stored_group_overrides(&stored)?,
@@ -162,7 +173,7 @@ impl Namespace {
             plan,
             configured: Configured::of(settings),
             watchers: Watchers::default(),
-            clients: Tasks::default(),
+            clients,
             stopping: CancellationToken::new(),
             storage,
             clock,

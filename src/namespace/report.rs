@@ -6,33 +6,37 @@ use crate::metrics::Scrape;
 use crate::metrics::series::*;
 
 impl Namespace {
-    /// `address` is where Kafka clients reach the broker.
-    pub fn report(&self, scrape: &mut Scrape, address: &HostPort) {
-        let node_id = self.config().node_id;
+    /// `addresses` are where Kafka clients reach the brokers.
+    pub fn report(&self, scrape: &mut Scrape, addresses: &[HostPort]) {
+        let running = || (0..).zip(addresses).filter(|&(broker, _)| self.cluster().is_running(broker));
         self.report_capacity(scrape);
         self.metrics.report(scrape);
         self.report_autoscale(scrape);
-        scrape.sample(&BROKERS, &self.name, [], 1.0);
-        scrape.sample(&BROKER_INFO, &self.name, [&node_id, address], 1.0);
+        scrape.sample(&BROKERS, &self.name, [], running().count() as f64);
+        for (broker, address) in running() {
+            scrape.sample(&BROKER_INFO, &self.name, [&self.broker_id(broker), address], 1.0);
+        }
         let topics = self.topics();
-        let ends = topics.iter().map(|topic| (topic.name(), self.report_topic(scrape, topic, node_id))).collect();
+        let ends = topics.iter().map(|topic| (topic.name(), self.report_topic(scrape, topic))).collect();
         self.report_groups(scrape, &ends);
     }
 
     /// Returns the end offset of each partition.
-    fn report_topic(&self, scrape: &mut Scrape, topic: &Topic, node_id: i32) -> Vec<i64> {
+    fn report_topic(&self, scrape: &mut Scrape, topic: &Topic) -> Vec<i64> {
         let (name, mut ends, mut size) = (topic.name(), Vec::new(), 0);
         for partition in 0..topic.partition_count() {
             let marks = topic.inspect(partition, |log| (log.start_offset(), log.end_offset(), log.size()));
             let (start, end, bytes) = marks.unwrap_or_default();
+            let leadership = self.leadership(topic, partition);
+            let (replicas, in_sync) = (leadership.replicas.len(), leadership.in_sync().count());
             let values = [
                 (&END_OFFSET, end as f64),
                 (&START_OFFSET, start as f64),
-                (&LEADER, node_id.into()),
-                (&REPLICAS, 1.0),
-                (&IN_SYNC, 1.0),
-                (&IS_PREFERRED, 1.0),
-                (&UNDER_REPLICATED, 0.0),
+                (&LEADER, leadership.leader.map_or(-1, |broker| self.broker_id(broker)).into()),
+                (&REPLICAS, replicas as f64),
+                (&IN_SYNC, in_sync as f64),
+                (&IS_PREFERRED, leadership.is_preferred().into()),
+                (&UNDER_REPLICATED, (in_sync < replicas).into()),
             ];
             scrape.samples(&self.name, [&name, &partition], &values);
             ends.push(end);

@@ -34,6 +34,14 @@ pub struct Publication<'a> {
 }
 
 impl Publication<'_> {
+    pub(super) fn hub(&self) -> &Topic {
+        &self.hub
+    }
+
+    pub(super) fn partitions(&self) -> impl Iterator<Item = i32> {
+        self.batches.iter().map(|(partition, ..)| *partition)
+    }
+
     pub fn push(&mut self, Event { partition_key, record }: Event<'_>) -> Result<(), HubError> {
         let (mut record, key) = (record, self.publisher.or(partition_key));
         record.key = key.map(str::as_bytes).or(record.key);

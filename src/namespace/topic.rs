@@ -10,11 +10,12 @@ use uuid::Uuid;
 use super::hubs::HubState;
 use super::partition::Partition;
 use crate::capacity::Load;
+use crate::cluster::Layout;
 use crate::config::{Overrides, TopicConfig};
 use crate::log::Log;
 
 /// What the catalog stores of a topic.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Definition {
     pub name: String,
     pub partitions: i32,
@@ -29,6 +30,8 @@ pub(super) struct Definition {
     /// The leader epoch in which its partitions began. Each reset of the namespace raises it.
     #[serde(default)]
     pub first_epoch: i32,
+    #[serde(default, skip_serializing_if = "Layout::is_default")]
+    pub layout: Layout,
 }
 
 pub struct Topic {
@@ -55,8 +58,13 @@ impl Topic {
         self.definition.partitions
     }
 
-    pub fn first_epoch(&self) -> i32 {
+    pub(super) fn first_epoch(&self) -> i32 {
         self.definition.first_epoch
+    }
+
+    /// The highest leader epoch among its partitions.
+    pub(super) fn last_epoch(&self) -> i32 {
+        self.first_epoch() + self.definition.layout.epochs().map(|(_, epoch)| epoch).max().unwrap_or_default()
     }
 
     pub fn has_partition(&self, index: i32) -> bool {

@@ -14,6 +14,7 @@ use super::partition::Partition;
 use super::topic::{Definition, Topic, Traffic};
 use super::{Namespace, transactions};
 use crate::capacity::{Limit, Refusal};
+use crate::cluster::{Layout, Replicas};
 use crate::config::{ConfigError, InvalidTopicName, Overrides, TopicConfig, TopicSpec};
 use crate::limits;
 use crate::record::{Change, NotStored};
@@ -84,6 +85,7 @@ pub struct NewTopic<'a> {
     pub name: &'a str,
     pub partitions: Option<i32>,
     pub overrides: Overrides,
+    pub layout: Layout,
 }
 
 impl Namespace {
@@ -124,7 +126,7 @@ impl Namespace {
                 .map(drop);
         };
         match spec.partitions.map(|count| (count, existing.partition_count())) {
-            Some((wanted, has)) if wanted > has => return self.grow_topic(&spec.name, wanted, false),
+            Some((wanted, has)) if wanted > has => return self.grow_topic(&spec.name, wanted, Vec::new(), false),
             Some((wanted, has)) if wanted < has => {
                 warn!("topic {} keeps its {has} stored partitions, not {wanted}", spec.name)
             }
@@ -133,7 +135,14 @@ impl Namespace {
         Ok(())
     }
 
-    pub fn grow_topic(&self, name: &str, count: i32, validate_only: bool) -> Result<(), TopicError> {
+    /// `placed` has the replicas of the new partitions, if they are not to go where the others would.
+    pub fn grow_topic(
+        &self,
+        name: &str,
+        count: i32,
+        placed: Vec<Replicas>,
+        validate_only: bool,
+    ) -> Result<(), TopicError> {
         self.change_topic(name, validate_only, |catalog, definition| {
             self.require(Limit::AddPartitions)?;
             if count <= definition.partitions {
@@ -141,6 +150,9 @@ impl Namespace {
             }
             check_room(catalog, count - definition.partitions)?;
             self.check_width(catalog, count, count - definition.partitions)?;
+            (definition.partitions..count)
+                .zip(placed)
+                .for_each(|(index, replicas)| definition.layout.assign(index, replicas));
             definition.partitions = count;
             Ok(())
         })?;
@@ -195,7 +207,8 @@ impl Namespace {
     /// Puts empty topics in the place of all that there are, in one write. One that stays keeps its id.
     pub(super) fn replace_topics(&self, definitions: Vec<Definition>) -> Result<(), NotStored> {
         let mut catalog = self.catalog.lock();
-        let first_epoch = self.topics.first_epoch() + 1;
+        let first_epoch =
+            self.topics().iter().map(|topic| topic.last_epoch()).fold(self.topics.first_epoch(), i32::max) + 1;
         let with_id = |definition: Definition| {
             let present = self.topic(&definition.name).map(|topic| topic.id);
             let id = present.or_else(|| catalog.former_ids.remove(&definition.name)).unwrap_or_else(Uuid::new_v4);
@@ -238,7 +251,11 @@ impl Namespace {
         let mut definition = topic.definition.clone();
         change(&catalog, &mut definition)?;
         self.conform(topic.overrides(), &mut definition.overrides)?;
-        if validate_only { Ok(()) } else { self.store_topic(&mut catalog, topic.id, definition).map(drop) }
+        if validate_only || definition == topic.definition {
+            Ok(())
+        } else {
+            self.store_topic(&mut catalog, topic.id, definition).map(drop)
+        }
     }
 
     /// Works out every topic's settings again, after those of the broker have changed.
@@ -258,7 +275,7 @@ impl Namespace {
     }
 
     fn define(&self, catalog: &Catalog, new: NewTopic<'_>) -> Result<Definition, TopicError> {
-        let (NewTopic { name, partitions, mut overrides }, config) = (new, self.config());
+        let (NewTopic { name, partitions, mut overrides, layout }, config) = (new, self.config());
         let name = &*self.stored_name(name);
         if self.topics.has(name) {
             return Err(TopicError::Exists(name.to_owned()));
@@ -281,13 +298,21 @@ impl Namespace {
             name: name.to_owned(),
             partitions,
             overrides,
+            layout,
             created_ms: self.clock.now().unix_ms,
             first_epoch: self.topics.first_epoch(),
             ..Definition::default()
         })
     }
 
-    fn store_topic(&self, catalog: &mut Catalog, id: Uuid, definition: Definition) -> Result<Arc<Topic>, TopicError> {
+    fn store_topic(
+        &self,
+        catalog: &mut Catalog,
+        id: Uuid,
+        mut definition: Definition,
+    ) -> Result<Arc<Topic>, TopicError> {
+        let had = self.topic_by_id(id).map_or(0, |old| old.partition_count());
+        definition.layout.avoid_stopped(self.cluster(), &definition.name, had..definition.partitions);
         catalog.put(&self.storage, self.clock.now(), &key(id), Some(&definition))?;
         Ok(self.publish(catalog, id, definition).or(Err(NotStored))?)
     }
@@ -311,6 +336,9 @@ impl Namespace {
             partition.lock().log.leader_epoch = definition.first_epoch;
             partitions.push(partition);
             catalog.partitions += 1;
+        }
+        for (index, epoch) in definition.layout.epochs() {
+            partitions[index as usize].lock().log.leader_epoch = definition.first_epoch + epoch;
         }
         for (&index, &start) in &definition.start_offsets {
             let mut state = partitions[index as usize].lock();

@@ -30,10 +30,8 @@ impl Bound {
         let (address, tasks) = (self.socket.address, &namespaces.default.clients);
         for listening in [self.socket].into_iter().chain(self.ipv6_twin) {
             let (connections, namespaces, tls) = (tasks.clone(), namespaces.clone(), tls.cloned());
-            tasks.spawn(
-                listening
-                    .accept_all(move |stream| connections.spawn(amqp::serve(stream, namespaces.clone(), tls.clone()))),
-            );
+            let serve = move |stream| connections.spawn(amqp::serve(stream, namespaces.clone(), tls.clone()));
+            tasks.spawn(async move { listening.accept_all(serve).await });
         }
         address
     }

@@ -17,7 +17,7 @@ use crate::kafka::Listener;
 use crate::limits;
 use crate::namespace::{DEFAULT_NAME, Disk, Namespace, Namespaces, OpenError};
 use crate::notify::Notifier;
-use crate::published::{Arrival, Published};
+use crate::published::Published;
 use crate::tls::{Tls, TlsError};
 
 pub struct Host {
@@ -105,7 +105,7 @@ impl Host {
             return Err(StartError::DefaultName);
         }
         Plan::new(&spec.settings).map_err(OpenError::from)?;
-        let bound = vec![kafka::bind_own(&self.given, &spec.endpoint)?];
+        let bound = vec![kafka::bind_own(&self.given, &spec.endpoint, spec.settings.broker_count())?];
         self.prepare(&bound)?;
         Ok((Namespace::open(name.as_str(), &spec.settings, self.disk.clone())?, bound))
     }
@@ -194,8 +194,8 @@ impl http::Host for Host {
         })
     }
 
-    fn kafka_address(&self, namespace: &str) -> Option<HostPort> {
-        self.listeners(namespace).first().map(|listener| listener.advertised(Arrival::direct(listener.address.ip())))
+    fn broker_addresses(&self, namespace: &str) -> Vec<HostPort> {
+        self.listeners(namespace).first().map(|listener| listener.addresses()).unwrap_or_default()
     }
 
     fn authority(&self) -> Option<String> {

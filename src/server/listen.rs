@@ -43,6 +43,10 @@ impl Listening {
     }
 
     fn bind(address: SocketAddr) -> io::Result<Self> {
+        Self::open(Self::reserve(address)?)
+    }
+
+    pub fn reserve(address: SocketAddr) -> io::Result<TcpSocket> {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         // On Unix this lets a restart have its port back at once; on Windows it would let two servers share one.
         socket.set_reuseaddr(cfg!(unix))?;
@@ -51,13 +55,16 @@ impl Listening {
             // Where BBR is the default, its pacing halves the rate of a fetch, and loopback has no queue to protect.
             let _ = rustix::net::sockopt::set_tcp_congestion(&socket, "reno");
         }
-        socket.bind(address)?;
+        socket.bind(address).map(|()| socket)
+    }
+
+    pub fn open(socket: TcpSocket) -> io::Result<Self> {
         let socket = socket.listen(BACKLOG)?;
         Ok(Self { address: socket.local_addr()?, socket })
     }
 
     /// Hands over each new connection, for ever.
-    pub async fn accept_all(self, mut serve: impl FnMut(TcpStream)) {
+    pub async fn accept_all(&self, mut serve: impl FnMut(TcpStream)) {
         let lines = Quiet::default();
         loop {
             match self.socket.accept().await {

@@ -42,6 +42,8 @@ pub enum StartError {
     Listen(#[from] ListenError),
     #[error("two listeners are named {0}; write --listener NAME=PROTOCOL://HOST:PORT with another name")]
     ListenerName(String),
+    #[error("the brokers take consecutive ports, which must not pass 65535; choose a lower one or fewer --brokers")]
+    BrokerPorts,
     #[error(transparent)]
     Tls(#[from] TlsError),
     #[error(transparent)]
@@ -73,7 +75,7 @@ impl Server {
     /// Recovers the data and starts serving on the current Tokio runtime. Clients can connect once this returns.
     pub fn start(settings: &Settings) -> Result<Self, StartError> {
         let given = &settings.server;
-        let bound = kafka::bind(given)?;
+        let bound = kafka::bind(given, settings.namespace.broker_count())?;
         let http = Listening::on(given.http.as_ref().unwrap_or(&given.default_address(HTTP_PORT)), "http")?;
         let http_address = http.address;
         let [amqp, amqps] = amqp::bind(given)?;

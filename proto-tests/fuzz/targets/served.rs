@@ -48,7 +48,7 @@ pub fn serve(input: &[u8], talk: impl AsyncFnOnce(&Server, &[u8])) {
 /// Lets the metrics and every timer meet the state that the input has left.
 pub async fn wind_up(server: Server) {
     let namespace = server.default_namespace();
-    namespace.report(&mut Scrape::default(), &server.kafka_address().into());
+    namespace.report(&mut Scrape::default(), &[server.kafka_address().into()]);
     for step in [Duration::from_secs(60), Duration::from_secs(3600), 8 * DAY] {
         namespace.clock.advance(step);
         namespace.fire_timers();

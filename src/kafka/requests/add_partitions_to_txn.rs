@@ -42,7 +42,7 @@ fn add(cx: &Context<'_>, asked: &AddPartitionsToTxnTransaction) -> Vec<AddPartit
         named.flat_map(|(topic, name)| topic.partitions.iter().map(move |&index| (&**name, index))).collect();
     let check = |&(name, index): &(&str, i32)| {
         cx.authorize(Operation::Write, Resource::TransactionalId(id))?;
-        let is_internal = partition_of(&cx.topic(Operation::Write, name), index)?.is_internal;
+        let is_internal = partition_of(cx, &cx.topic(Operation::Write, name), index)?.is_internal;
         if is_internal { Err(TopicAuthorizationFailed.into()) } else { Ok(()) }
     };
     let mut results: Vec<Result<(), Failure>> = partitions.iter().map(check).collect();

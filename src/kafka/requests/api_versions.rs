@@ -6,6 +6,7 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::api_versions_response::{ApiVersion, FinalizedFeatureKey, SupportedFeatureKey};
 use kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse};
 
+use crate::auth::Resource;
 use crate::capacity::Limit;
 use crate::kafka::apis::{APIS, Api};
 use crate::kafka::connection::Close;
@@ -53,6 +54,7 @@ pub fn refuse(cx: &Context<'_>) -> Result<Reply, Close> {
 }
 
 fn check(cx: &Context<'_>, request: &ApiVersionsRequest) -> Result<(), ResponseError> {
+    cx.spared(Resource::Cluster).map_err(|failure| failure.error)?;
     let is_label = |text: &str| {
         let is_edge = |c: char| c.is_ascii_alphanumeric();
         text.starts_with(is_edge) && text.ends_with(is_edge) && text.chars().all(|c| is_edge(c) || c == '.' || c == '-')
@@ -60,11 +62,12 @@ fn check(cx: &Context<'_>, request: &ApiVersionsRequest) -> Result<(), ResponseE
     if cx.version >= 3 && !(is_label(&request.client_software_name) && is_label(&request.client_software_version)) {
         return Err(ResponseError::InvalidRequest);
     }
+    let is_here = |id| cx.namespace.broker_with_id(id).is_ok_and(|broker| cx.is_at(broker));
     // From v5 a client may say whom it means to reach.
     match (request.cluster_id.as_deref(), request.node_id) {
         (None, -1) => Ok(()),
         (None, _) | (_, -1) => Err(ResponseError::InvalidRequest),
-        (Some(cluster_id), node_id) if cluster_id == cx.namespace.cluster_id && node_id == *cx.node_id() => Ok(()),
+        (Some(cluster_id), node_id) if cluster_id == cx.namespace.cluster_id && is_here(node_id) => Ok(()),
         _ => Err(ResponseError::RebootstrapRequired),
     }
 }

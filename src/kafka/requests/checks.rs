@@ -9,6 +9,7 @@ use kafka_protocol::ResponseError::*;
 use kafka_protocol::messages::BrokerId;
 
 use crate::auth::{Operation, Resource};
+use crate::cluster::Replicas;
 use crate::config::check_topic_name;
 use crate::group::GroupError;
 use crate::kafka::context::Context;
@@ -27,22 +28,39 @@ pub fn isolation(level: i8) -> Isolation {
     if level == 1 { Isolation::Committed } else { Isolation::Uncommitted }
 }
 
-pub fn partition_of(topic: &LookedUp, index: i32) -> Result<&Arc<Topic>, Failure> {
-    Some(topic.as_ref()?).filter(|topic| topic.has_partition(index)).ok_or(UnknownTopicOrPartition.into())
+pub fn partition_of<'a>(cx: &Context<'_>, topic: &'a LookedUp, index: i32) -> Result<&'a Arc<Topic>, Failure> {
+    let topic = Some(topic.as_ref()?).filter(|topic| topic.has_partition(index)).ok_or(UnknownTopicOrPartition)?;
+    cx.partition_spared(topic.name(), index).map(|()| topic)
 }
 
-/// As [`partition_of`], for a client that says which leader epoch it knows, or -1 (KIP-320).
-pub fn check_leader_epoch(topic: &LookedUp, index: i32, known_epoch: i32) -> Result<&Arc<Topic>, Failure> {
-    let topic = partition_of(topic, index)?;
-    match known_epoch {
-        known if known == -1 || known == topic.first_epoch() => Ok(topic),
-        known if known < topic.first_epoch() => Err(FencedLeaderEpoch.into()),
-        _ => Err(UnknownLeaderEpoch.into()),
-    }
+/// As [`partition_of`], for requests that only the leader takes. `known_epoch` is -1 if the client gives none.
+pub fn led_here<'a>(
+    cx: &Context<'_>,
+    topic: &'a LookedUp,
+    index: i32,
+    known_epoch: i32,
+) -> Result<&'a Arc<Topic>, Failure> {
+    let topic = topic.as_ref()?;
+    cx.lead(topic, index, known_epoch).map(|_| topic)
 }
 
-pub fn check_replicas(cx: &Context<'_>, replicas: &[BrokerId]) -> Result<(), Failure> {
-    require(replicas == [cx.node_id()], InvalidReplicaAssignment, "A partition's one replica must be on this broker.")
+pub fn replicas(cx: &Context<'_>, ids: &[BrokerId]) -> Result<Replicas, Failure> {
+    let valid = |holds, message| require(holds, InvalidReplicaAssignment, message);
+    valid(
+        !ids.is_empty() && ids.iter().all_unique(),
+        "A partition needs one replica or more, each on another broker.",
+    )?;
+    let brokers = ids.iter().map(|id| cx.namespace.broker_with_id(**id));
+    let brokers: Replicas =
+        brokers.collect::<Result<_, _>>().map_err(|error| Failure::new(InvalidReplicaAssignment, error))?;
+    valid(brokers.iter().any(|&broker| cx.namespace.cluster().is_running(broker)), "All these brokers are stopped.")?;
+    Ok(brokers)
+}
+
+/// As [`replicas`], for a new partition of a topic whose others have `factor` of them.
+pub fn as_many_replicas(cx: &Context<'_>, ids: &[BrokerId], factor: usize) -> Result<Replicas, Failure> {
+    require(ids.len() == factor, InvalidReplicaAssignment, "All partitions must have the same number of replicas.")?;
+    replicas(cx, ids)
 }
 
 /// As [`Context::topic`], but tells a name that no topic can have from one that none has.
@@ -72,14 +90,14 @@ pub fn cluster_operations(cx: &Context<'_>, is_asked: bool) -> i32 {
 
 pub fn authorize_creation(cx: &Context<'_>, topic: &str) -> Result<(), Failure> {
     if cx.may(Operation::Create, Resource::Cluster) {
-        Ok(())
+        cx.spared(Resource::Topic(topic))
     } else {
         cx.authorize(Operation::Create, Resource::Topic(topic))
     }
 }
 
 pub fn authorize_member(cx: &Context<'_>, group_id: &str) -> Result<(), Failure> {
-    cx.authorize(Operation::Read, Resource::Group(group_id))?;
+    cx.authorize_group(Operation::Read, group_id)?;
     if group_id.is_empty() { Err(GroupError::InvalidGroupId.into()) } else { Ok(()) }
 }
 
@@ -100,6 +118,6 @@ pub fn with_transaction<T>(
     id: &str,
     act: impl FnOnce(&mut Transaction, &mut dyn Host) -> Result<T, TxnError>,
 ) -> Result<T, Failure> {
-    cx.authorize(Operation::Write, Resource::TransactionalId(id))?;
+    cx.authorize_transaction(Operation::Write, id)?;
     Ok(if id.is_empty() { Err(TxnError::InvalidId) } else { cx.namespace.with_transaction(id, act) }?)
 }

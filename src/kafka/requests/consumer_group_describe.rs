@@ -21,7 +21,7 @@ pub fn handle(cx: &Context<'_>, request: ConsumerGroupDescribeRequest) -> Consum
 }
 
 fn find(cx: &Context<'_>, id: &str) -> Result<DescribedGroup, Failure> {
-    cx.authorize(Operation::Describe, Resource::Group(id))?;
+    cx.authorize_group(Operation::Describe, id)?;
     let found = cx.namespace.inspect_group(id, |group| describe(cx, group.consumer()?));
     found.unwrap_or_else(|| Err(GroupError::UnknownGroup.into()))
 }

@@ -32,7 +32,7 @@ pub fn handle(cx: &Context<'_>, mut request: ConsumerGroupHeartbeatRequest) -> C
 }
 
 fn beat(cx: &Context<'_>, request: &ConsumerGroupHeartbeatRequest) -> Result<Standing, Failure> {
-    cx.authorize(Operation::Read, Resource::Group(&request.group_id))?;
+    cx.authorize_group(Operation::Read, &request.group_id)?;
     cx.namespace.require(Limit::AllRequests)?;
     cx.namespace.check_group(&request.group_id)?;
     let names = request.subscribed_topic_names.as_deref();

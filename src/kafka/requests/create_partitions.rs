@@ -6,7 +6,7 @@ use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use kafka_protocol::messages::create_partitions_response::CreatePartitionsTopicResult;
 use kafka_protocol::messages::{CreatePartitionsRequest, CreatePartitionsResponse};
 
-use super::checks::{check_replicas, repeated};
+use super::checks::{as_many_replicas, repeated};
 use crate::auth::Operation;
 use crate::kafka::context::Context;
 use crate::kafka::failure::{ErrorFields, Failure, require};
@@ -25,14 +25,14 @@ pub fn handle(cx: &Context<'_>, request: CreatePartitionsRequest) -> CreateParti
 }
 
 fn grow(cx: &Context<'_>, asked: &CreatePartitionsTopic, validate_only: bool) -> Result<(), Failure> {
-    let added = asked.count.saturating_sub(cx.topic(Operation::Alter, &asked.name)?.partition_count());
-    if let Some(assignments) = asked.assignments.as_ref().filter(|_| added > 0) {
-        require(
-            assignments.len() == added as usize,
-            InvalidReplicaAssignment,
-            "There must be one assignment for each new partition.",
-        )?;
-        assignments.iter().try_for_each(|assignment| check_replicas(cx, &assignment.broker_ids))?;
+    let topic = cx.topic(Operation::Alter, &asked.name)?;
+    let added = topic.partition_count()..asked.count;
+    let mut placed = Vec::new();
+    if let Some(assignments) = asked.assignments.as_ref().filter(|_| !added.is_empty()) {
+        let rule = "There must be one assignment for each new partition.";
+        require(assignments.len() == added.len(), InvalidReplicaAssignment, rule)?;
+        let factor = cx.namespace.leadership(&topic, 0).replicas.len();
+        placed = assignments.iter().map(|it| as_many_replicas(cx, &it.broker_ids, factor)).try_collect()?;
     }
-    Ok(cx.namespace.grow_topic(&asked.name, asked.count, validate_only)?)
+    Ok(cx.namespace.grow_topic(&asked.name, asked.count, placed, validate_only)?)
 }

@@ -6,9 +6,10 @@ use kafka_protocol::messages::create_topics_request::CreatableTopic;
 use kafka_protocol::messages::create_topics_response::{CreatableTopicConfigs, CreatableTopicResult};
 use kafka_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse};
 
-use super::checks::{authorize_creation, check_replicas, repeated};
+use super::checks::{as_many_replicas, authorize_creation, repeated};
 use super::describe_configs::{has_setting, source_id};
 use crate::auth::{Operation, Resource};
+use crate::cluster::Layout;
 use crate::config::{Edit, Overrides, Scope};
 use crate::kafka::context::{Context, text};
 use crate::kafka::failure::{Failure, require};
@@ -36,6 +37,7 @@ fn create(cx: &Context<'_>, topic: &CreatableTopic, validate_only: bool) -> Resu
         Err(failure)
     })?;
     let mut result = CreatableTopicResult::default().with_error_message(None);
+    let factor = new.layout.factor.unwrap_or(cx.namespace.cluster().default_factor);
     let (partitions, overrides) = if validate_only {
         (cx.namespace.check_new_topic(&new)?, new.overrides)
     } else {
@@ -46,7 +48,8 @@ fn create(cx: &Context<'_>, topic: &CreatableTopic, validate_only: bool) -> Resu
     if cx.version < 5 || !cx.may(Operation::DescribeConfigs, Resource::Topic(&topic.name)) {
         return Ok(result.with_topic_config_error_code(TopicAuthorizationFailed.code()));
     }
-    Ok(result.with_num_partitions(partitions).with_replication_factor(1).with_configs(Some(settings(cx, &overrides))))
+    let result = result.with_num_partitions(partitions).with_replication_factor(factor.into());
+    Ok(result.with_configs(Some(settings(cx, &overrides))))
 }
 
 fn read<'a>(cx: &Context<'_>, topic: &'a CreatableTopic) -> Result<NewTopic<'a>, Failure> {
@@ -54,27 +57,37 @@ fn read<'a>(cx: &Context<'_>, topic: &'a CreatableTopic) -> Result<NewTopic<'a>,
     for config in topic.configs.iter().filter(|config| has_setting(cx, &config.name)) {
         Scope::Topic.edit(&mut overrides, &config.name, Edit::Set(config.value.as_deref()))?;
     }
-    Ok(NewTopic { name: &topic.name, partitions: partitions(cx, topic)?, overrides })
+    let (partitions, layout) = shape(cx, topic)?;
+    Ok(NewTopic { name: &topic.name, partitions, overrides, layout })
 }
 
-fn partitions(cx: &Context<'_>, topic: &CreatableTopic) -> Result<Option<i32>, Failure> {
+/// The number of partitions, and where they go.
+fn shape(cx: &Context<'_>, topic: &CreatableTopic) -> Result<(Option<i32>, Layout), Failure> {
     let replication_factor = i32::from(topic.replication_factor);
-    if topic.assignments.is_empty() {
-        let fits = matches!(replication_factor, DEFAULT | 1);
-        require(fits, InvalidReplicationFactor, "The replication factor must be 1 or -1, since there is one broker.")?;
-        return Ok(Some(topic.num_partitions).filter(|&count| count != DEFAULT));
-    }
+    let Some(first) = topic.assignments.first() else {
+        let brokers = cx.namespace.cluster().size;
+        let factor = u8::try_from(replication_factor).ok().filter(|factor| (1..=brokers).contains(factor));
+        if factor.is_none() && replication_factor != DEFAULT {
+            let rule = format!("The replication factor must be -1, or from 1 to the {brokers} of --brokers.");
+            return Err(Failure::new(InvalidReplicationFactor, rule));
+        }
+        return Ok((Some(topic.num_partitions).filter(|&count| count != DEFAULT), Layout::of_factor(factor)));
+    };
     let has_no_counts = (topic.num_partitions, replication_factor) == (DEFAULT, DEFAULT);
     require(
         has_no_counts,
         InvalidRequest,
         "With assignments, the number of partitions and the replication factor must be -1.",
     )?;
-    topic.assignments.iter().try_for_each(|assignment| check_replicas(cx, &assignment.broker_ids))?;
+    let mut layout = Layout::of_factor(first.broker_ids.len().try_into().ok());
+    for assignment in &topic.assignments {
+        layout
+            .assign(assignment.partition_index, as_many_replicas(cx, &assignment.broker_ids, first.broker_ids.len())?);
+    }
     let count = topic.assignments.len() as i32;
     let is_gapless = topic.assignments.iter().map(|assignment| assignment.partition_index).sorted().eq(0..count);
     require(is_gapless, InvalidReplicaAssignment, "Partitions must be numbered from 0, each once and without gaps.")?;
-    Ok(Some(count))
+    Ok((Some(count), layout))
 }
 
 fn settings(cx: &Context<'_>, overrides: &Overrides) -> Vec<CreatableTopicConfigs> {

@@ -38,6 +38,7 @@ fn delete(cx: &Context<'_>, result: &mut DeletableTopicResult) -> Result<(), Fai
     // A client finds its answer by the name as it spelled it, also where the tier ignores case.
     result.name.get_or_insert_with(|| text(topic.name()));
     result.topic_id = topic.id;
+    cx.spared(Resource::Topic(topic.name()))?;
     if !is_administrator {
         cx.authorize(Operation::Delete, Resource::Topic(topic.name()))?;
     }

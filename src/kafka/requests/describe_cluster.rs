@@ -5,7 +5,9 @@ use kafka_protocol::messages::describe_cluster_response::DescribeClusterBroker;
 use kafka_protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
 
 use super::checks::cluster_operations;
-use crate::kafka::context::{Context, Node, text};
+use crate::auth::Resource;
+use crate::kafka::context::{Context, text};
+use crate::kafka::routing::Node;
 
 const BROKERS: i8 = 1;
 const CONTROLLERS: i8 = 2;
@@ -16,10 +18,14 @@ pub fn handle(cx: &Context<'_>, request: DescribeClusterRequest) -> DescribeClus
         let error = if request.endpoint_type == CONTROLLERS { MismatchedEndpointType } else { UnsupportedEndpointType };
         return response.with_error_code(error.code()).with_error_message(Some("This endpoint is a broker.".into()));
     }
-    let Node { id, host, port } = cx.node();
+    if let Err(failure) = cx.spared(Resource::Cluster) {
+        return response.with_error_code(failure.error.code());
+    }
+    let broker =
+        |Node { id, host, port }| DescribeClusterBroker::default().with_broker_id(id).with_host(host).with_port(port);
     response
         .with_cluster_id(text(&cx.namespace.cluster_id))
-        .with_controller_id(id)
-        .with_brokers(vec![DescribeClusterBroker::default().with_broker_id(id).with_host(host).with_port(port)])
+        .with_controller_id(cx.controller_id())
+        .with_brokers(cx.nodes().map(broker).collect())
         .with_cluster_authorized_operations(cluster_operations(cx, request.include_cluster_authorized_operations))
 }

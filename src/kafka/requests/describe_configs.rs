@@ -14,7 +14,7 @@ use crate::kafka::context::{Context, text};
 use crate::kafka::failure::{ErrorFields, Failure, require};
 use crate::namespace::{ConfigTarget, HUB_SETTINGS};
 
-pub(super) const TOPIC: i8 = 2;
+pub const TOPIC: i8 = 2;
 pub(super) const BROKER: i8 = 4;
 pub(super) const GROUP: i8 = 32;
 
@@ -90,9 +90,9 @@ pub(super) fn target<'a>(
     cx.authorize(operation, resource)?;
     require(target != ConfigTarget::Group(""), InvalidRequest, "A group must be named.")?;
     require(
-        target != ConfigTarget::Node || name.parse() == Ok(*cx.node_id()),
+        target != ConfigTarget::Node || name.parse().is_ok_and(|id| cx.namespace.broker_with_id(id).is_ok()),
         InvalidRequest,
-        "This broker has another id.",
+        "No broker has this id.",
     )?;
     Ok(target)
 }

@@ -15,7 +15,7 @@ pub fn handle(cx: &Context<'_>, request: DescribeGroupsRequest) -> DescribeGroup
             .with_error_message(failure.message.filter(|_| cx.version >= 6))
     };
     let answer = |id: &GroupId| {
-        if let Err(failure) = cx.authorize(Operation::Describe, Resource::Group(id)) {
+        if let Err(failure) = cx.authorize_group(Operation::Describe, id) {
             return failed(failure);
         }
         let found = cx.namespace.inspect_group(id, |group| group.classic().map(describe)).flatten();

@@ -28,7 +28,10 @@ pub fn handle(cx: &Context<'_>, request: DescribeLogDirsRequest) -> DescribeLogD
             .collect(),
     };
     let topics = asked.into_iter().map(|(topic, indexes)| {
-        let partitions = indexes.into_iter().filter_map(|index| {
+        let is_here = |&index: &i32| {
+            topic.has_partition(index) && cx.namespace.leadership(&topic, index).replicas.iter().any(|&it| cx.is_at(it))
+        };
+        let partitions = indexes.into_iter().filter(is_here).filter_map(|index| {
             let size = topic.inspect(index, Log::size)?;
             Some(DescribeLogDirsPartition::default().with_partition_index(index).with_partition_size(size as i64))
         });

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use kafka_protocol::messages::describe_producers_response::{PartitionResponse, ProducerState, TopicResponse};
 use kafka_protocol::messages::{DescribeProducersRequest, DescribeProducersResponse};
 
-use super::checks::partition_of;
+use super::checks::led_here;
 use crate::auth::Operation;
 use crate::config::check_topic_name;
 use crate::kafka::context::Context;
@@ -17,7 +17,8 @@ pub fn handle(cx: &Context<'_>, request: DescribeProducersRequest) -> DescribePr
         let is_valid = check_topic_name(&asked.name).map_err(|error| Failure::from(TopicError::from(error)));
         let topic = is_valid.and_then(|()| cx.topic(Operation::Read, &asked.name));
         let partitions = asked.partition_indexes.iter().map(|&index| {
-            let found = partition_of(&topic, index).map(|topic| topic.inspect(index, producers).unwrap_or_default());
+            let found =
+                led_here(cx, &topic, index, -1).map(|topic| topic.inspect(index, producers).unwrap_or_default());
             let answer = PartitionResponse::default().with_partition_index(index).with_error_code(found.code());
             answer.with_error_message(found.message()).with_active_producers(found.unwrap_or_default())
         });

@@ -49,19 +49,23 @@ pub fn handle(cx: &Context<'_>, request: DescribeTopicPartitionsRequest) -> Desc
 }
 
 fn describe(cx: &Context<'_>, topic: &Topic, partitions: Range<i32>) -> DescribeTopicPartitionsResponseTopic {
-    let node = cx.node_id();
-    // The Java client cannot read null for the two lists of eligible leaders.
-    let partition = DescribeTopicPartitionsResponsePartition::default()
-        .with_leader_id(node)
-        .with_leader_epoch(topic.first_epoch())
-        .with_replica_nodes(vec![node])
-        .with_isr_nodes(vec![node])
-        .with_eligible_leader_replicas(Some(Vec::new()))
-        .with_last_known_elr(Some(Vec::new()));
+    let partition = |index| {
+        let leadership = cx.namespace.leadership(topic, index);
+        // The Java client cannot read null for the two lists of eligible leaders.
+        DescribeTopicPartitionsResponsePartition::default()
+            .with_partition_index(index)
+            .with_leader_id(cx.id_of(leadership.leader))
+            .with_leader_epoch(leadership.epoch)
+            .with_isr_nodes(cx.ids_of(leadership.in_sync()))
+            .with_offline_replicas(cx.ids_of(leadership.offline()))
+            .with_replica_nodes(cx.ids_of(leadership.replicas))
+            .with_eligible_leader_replicas(Some(Vec::new()))
+            .with_last_known_elr(Some(Vec::new()))
+    };
     DescribeTopicPartitionsResponseTopic::default()
         .with_name(Some(text(topic.name())))
         .with_topic_id(topic.id)
         .with_is_internal(topic.is_internal)
-        .with_partitions(partitions.map(|index| partition.clone().with_partition_index(index)).collect())
+        .with_partitions(partitions.map(partition).collect())
         .with_topic_authorized_operations(cx.authorized_operations(true, Resource::Topic(topic.name())))
 }

@@ -18,7 +18,7 @@ pub fn handle(cx: &Context<'_>, request: DescribeTransactionsRequest) -> Describ
 }
 
 fn describe(cx: &Context<'_>, id: &str) -> Result<TransactionState, Failure> {
-    cx.authorize(Operation::Describe, Resource::TransactionalId(id))?;
+    cx.authorize_transaction(Operation::Describe, id)?;
     if id.is_empty() {
         return Err(TxnError::InvalidId.into());
     }

@@ -1,23 +1,31 @@
 //! Fetch v4-18: sessions from v7, zstd topics from v10, topic ids from v13. Only whole batches are returned, where Kafka may
 //! add the start of one more.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use bytes::Bytes;
 use itertools::Itertools;
 use kafka_protocol::ResponseError::*;
-use kafka_protocol::messages::fetch_response::{AbortedTransaction, FetchableTopicResponse, PartitionData};
+use kafka_protocol::messages::fetch_response::{
+    AbortedTransaction, FetchableTopicResponse, LeaderIdAndEpoch, NodeEndpoint, PartitionData,
+};
 use kafka_protocol::messages::{FetchRequest, FetchResponse, TopicName};
 use kafka_protocol::protocol::{Encodable, HeaderVersion};
 use uuid::Uuid;
 
-use super::checks::{check_leader_epoch, isolation};
+use super::checks::{isolation, led_here};
 use crate::auth::Operation;
 use crate::clock::millis;
 use crate::kafka::connection::Close;
 use crate::kafka::context::{Context, text};
 use crate::kafka::failure::Failure;
 use crate::kafka::reply::{self, Reply, throttle_ms, unencodable};
+use crate::kafka::routing::Node;
 use crate::log::FileRange;
-use crate::namespace::{Batches, Fetch, Isolation, PartitionRead, SessionError, SessionPartition, TopicRef, Want};
+use crate::namespace::{
+    Batches, Fetch, Isolation, PartitionRead, SessionError, SessionPartition, Topic, TopicRef, Want,
+};
 use crate::record::{Codec, put_unsigned_varint};
 
 const OPEN_SESSION: i32 = 0;
@@ -30,15 +38,24 @@ pub async fn handle(cx: &Context<'_>, request: FetchRequest) -> Result<Reply, Cl
             return Reply::new(cx, &FetchResponse::default().with_error_code(Failure::from(error).error.code()));
         }
     };
-    let (wants, refusals) = check(cx, &asked);
-    let fetch = Fetch {
+    let mut fetch = Fetch {
         isolation: isolation(request.isolation_level),
         min_bytes: request.min_bytes.max(0) as u64,
         max_bytes: (request.max_bytes.max(0) as u64).min(cx.namespace.config().max_fetch_bytes as u64),
-        // The client has to act on an error, so it hears of one at once.
-        max_wait: millis(if wants.len() == asked.len() { request.max_wait_ms } else { 0 }),
+        max_wait: millis(request.max_wait_ms),
     };
-    let fetched = cx.namespace.fetch(&wants, fetch).await;
+    let (fetched, refusals) = loop {
+        let (wants, refusals) = check(cx, &asked);
+        // The client has to act on an error, so it hears of one at once.
+        if wants.len() < asked.len() {
+            fetch.max_wait = Duration::ZERO;
+        }
+        tokio::select! {
+            biased;
+            fetched = cx.namespace.fetch(&wants, fetch) => break (fetched, refusals),
+            () = cx.namespace.until_moved(|| check(cx, &asked).0.len() < wants.len()) => {}
+        }
+    };
 
     let mut reads = fetched.partitions.into_iter().map(|read| read.map_err(Failure::from));
     let mut response =
@@ -58,7 +75,9 @@ pub async fn handle(cx: &Context<'_>, request: FetchRequest) -> Result<Reply, Cl
                 TopicRef::Id(id) => FetchableTopicResponse::default().with_topic_id(*id),
             });
         }
+        let leader = read.as_ref().err().and_then(|failure| redirect(cx, &mut response, &asked, failure));
         let (data, range) = partition_data(cx, read, fetch.isolation);
+        let data = data.with_current_leader(leader.unwrap_or_default());
         response
             .responses
             .last_mut()
@@ -119,7 +138,7 @@ fn check(cx: &Context<'_>, asked: &[SessionPartition]) -> (Vec<Want>, Vec<Option
             cx.version < 10 && topic.as_ref().is_ok_and(|it| it.config.write.codec == Some(Codec::Zstd));
         let topic = if is_unreadable { Err(UnsupportedCompressionType.into()) } else { topic };
         for &SessionPartition { partition, offset, max_bytes, leader_epoch, .. } in of_one_topic {
-            let want = check_leader_epoch(&topic, partition, leader_epoch).map(|topic| Want {
+            let want = led_here(cx, &topic, partition, leader_epoch).map(|topic| Want {
                 topic: topic.clone(),
                 partition,
                 offset,
@@ -134,14 +153,35 @@ fn check(cx: &Context<'_>, asked: &[SessionPartition]) -> (Vec<Want>, Vec<Option
 /// A partition that went while it was read, and is there again, has been reset. Only a client that knows leader epochs
 /// can find out by itself that its position is gone.
 fn unless_reset(cx: &Context<'_>, asked: &SessionPartition, failure: Failure) -> Failure {
-    let topic = match &asked.topic {
-        TopicRef::Name(name) => cx.namespace.topic(name),
-        TopicRef::Id(id) => cx.namespace.topic_by_id(*id),
-    };
-    if failure.error != UnknownTopicOrPartition || !topic.is_some_and(|topic| topic.has_partition(asked.partition)) {
+    if failure.error != UnknownTopicOrPartition
+        || !topic_of(cx, asked).is_some_and(|topic| topic.has_partition(asked.partition))
+    {
         return failure;
     }
     if asked.leader_epoch < 0 && asked.offset > 0 { OffsetOutOfRange } else { NotLeaderOrFollower }.into()
+}
+
+/// Tells the client where the partition has gone, if it has (KIP-951).
+fn redirect(
+    cx: &Context<'_>,
+    response: &mut FetchResponse,
+    asked: &SessionPartition,
+    failure: &Failure,
+) -> Option<LeaderIdAndEpoch> {
+    let topic = topic_of(cx, asked).filter(|_| cx.version >= 16)?;
+    let (leader, epoch) = cx.new_leader(&topic, asked.partition, failure)?;
+    let Node { id, host, port } = cx.node(leader);
+    if response.node_endpoints.iter().all(|known| known.node_id != id) {
+        response.node_endpoints.push(NodeEndpoint::default().with_node_id(id).with_host(host).with_port(port));
+    }
+    Some(LeaderIdAndEpoch::default().with_leader_id(id).with_leader_epoch(epoch))
+}
+
+fn topic_of(cx: &Context<'_>, asked: &SessionPartition) -> Option<Arc<Topic>> {
+    match &asked.topic {
+        TopicRef::Name(name) => cx.namespace.topic(name),
+        TopicRef::Id(id) => cx.namespace.topic_by_id(*id),
+    }
 }
 
 /// A partition's answer, and its records if they are not in it.
@@ -183,7 +223,12 @@ fn encode(cx: &Context<'_>, response: &FetchResponse, mut ranges: Vec<Option<Fil
     let is_flexible = FetchResponse::header_version(cx.version) > 0;
     // In flexible versions every structure ends with a count of its tagged fields, here 0.
     let (tags, empty_length) = if is_flexible { (1, 1) } else { (0, 4) };
-    let (mut lengths_at, mut topic_end) = (Vec::new(), encoded.len() - tags);
+    // Only the endpoints of new leaders can follow the last topic's.
+    let size_with = |endpoints| {
+        FetchResponse::default().with_node_endpoints(endpoints).compute_size(cx.version).map_err(unencodable)
+    };
+    let endpoints = size_with(response.node_endpoints.clone())? - size_with(Vec::new())?;
+    let (mut lengths_at, mut topic_end) = (Vec::new(), encoded.len() - tags - endpoints);
     for topic in response.responses.iter().rev() {
         let mut partition_end = topic_end - tags;
         for partition in topic.partitions.iter().rev() {

@@ -7,8 +7,10 @@ use kafka_protocol::protocol::StrBytes;
 
 use crate::auth::{Operation, Resource};
 use crate::capacity::Limit;
-use crate::kafka::context::{Context, Node};
+use crate::kafka::context::Context;
 use crate::kafka::failure::{ErrorFields, Failure};
+use crate::kafka::routing::Node;
+use crate::namespace::Coordinated;
 
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
@@ -24,10 +26,12 @@ pub fn handle(cx: &Context<'_>, request: FindCoordinatorRequest) -> FindCoordina
             TRANSACTION => cx.authorize(Operation::Describe, Resource::TransactionalId(&key)),
             _ => Err(Failure::new(InvalidRequest, "Only groups and transactions have a coordinator.")),
         };
-        let Node { id, host, port } =
-            if allowed.is_ok() { cx.node() } else { Node { id: (-1).into(), host: StrBytes::new(), port: -1 } };
+        let of = if request.key_type == GROUP { Coordinated::Group(&key) } else { Coordinated::TransactionalId(&key) };
+        let broker = allowed.and_then(|()| cx.namespace.coordinator(of).ok_or(CoordinatorNotAvailable.into()));
+        let nobody = Node { id: cx.id_of(None), host: StrBytes::new(), port: -1 };
+        let Node { id, host, port } = broker.as_ref().map_or(nobody, |&broker| cx.node(broker));
         let found = Coordinator::default().with_key(key).with_node_id(id).with_host(host).with_port(port);
-        found.with_error_code(allowed.code()).with_error_message(allowed.message())
+        found.with_error_code(broker.code()).with_error_message(broker.message())
     };
     let response = FindCoordinatorResponse::default();
     if cx.version >= 4 {

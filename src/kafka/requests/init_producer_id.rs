@@ -27,6 +27,7 @@ fn init(cx: &Context<'_>, request: &InitProducerIdRequest) -> Result<Producer, F
         "Give both a producer id and an epoch, or neither.",
     )?;
     let Some(id) = &request.transactional_id else {
+        cx.spared(Resource::Cluster)?;
         if !cx.may_write_some_topic() {
             cx.authorize(Operation::IdempotentWrite, Resource::Cluster)?;
         }

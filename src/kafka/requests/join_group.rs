@@ -11,7 +11,7 @@ use crate::group::{GroupError, Join, JoinRefusal, Joined, Protocol};
 use crate::kafka::connection::Close;
 use crate::kafka::context::Context;
 use crate::kafka::failure::Failure;
-use crate::kafka::reply::Reply;
+use crate::kafka::reply::{Reply, throttle_ms};
 
 pub async fn handle(cx: &Context<'_>, request: JoinGroupRequest) -> Result<Reply, Close> {
     if let Err(failure) = authorize_member(cx, &request.group_id).and_then(|()| check_group(cx, &request.group_id)) {
@@ -39,12 +39,13 @@ pub async fn handle(cx: &Context<'_>, request: JoinGroupRequest) -> Result<Reply
     };
     let (reply, answer) = oneshot::channel();
     cx.namespace.with_group(&request.group_id, |group, at| group.join(at, join, reply));
-    let response = match answer.await {
-        Ok(Ok(joined)) => success(joined),
-        Ok(Err(JoinRefusal { error, member_id })) => refusal(cx, error.into()).with_member_id(member_id.into()),
-        Err(_group_is_gone) => refusal(cx, GroupError::UnknownMember.into()),
+    let response = match cx.while_coordinator(&request.group_id, answer).await {
+        Ok(Ok(Ok(joined))) => success(joined),
+        Ok(Ok(Err(JoinRefusal { error, member_id }))) => refusal(cx, error.into()).with_member_id(member_id.into()),
+        Ok(Err(_group_is_gone)) => refusal(cx, GroupError::UnknownMember.into()),
+        Err(moved) => refusal(cx, moved).with_member_id(request.member_id.clone()),
     };
-    Reply::new(cx, &response)
+    Reply::new(cx, &response.with_throttle_time_ms(throttle_ms(cx, None)))
 }
 
 fn success(joined: Joined) -> JoinGroupResponse {

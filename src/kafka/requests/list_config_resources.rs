@@ -35,7 +35,7 @@ pub fn handle(cx: &Context<'_>, request: ListConfigResourcesRequest) -> ListConf
 fn list(cx: &Context<'_>, resource_type: i8) -> Result<Vec<ConfigResource>, Failure> {
     let names = match resource_type {
         TOPIC => cx.namespace.topics().iter().map(|topic| topic.name().to_owned()).collect(),
-        BROKER => vec![cx.node_id().to_string()],
+        BROKER => cx.nodes().map(|node| node.id.to_string()).collect(),
         GROUP => cx.namespace.group_ids().into_iter().chain(cx.namespace.configured_groups()).unique().collect(),
         BROKER_LOGGER | CLIENT_METRICS => Vec::new(),
         _ => return Err(UnsupportedVersion.into()),

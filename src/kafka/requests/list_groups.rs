@@ -7,15 +7,19 @@ use kafka_protocol::protocol::StrBytes;
 use crate::auth::{Operation, Resource};
 use crate::group::Group;
 use crate::kafka::context::{Context, text};
+use crate::namespace::Coordinated;
 
 pub fn handle(cx: &Context<'_>, request: ListGroupsRequest) -> ListGroupsResponse {
     let passes = |filter: &[StrBytes], name: &str| {
         filter.is_empty() || filter.iter().any(|wanted| wanted.trim().eq_ignore_ascii_case(name))
     };
+    if let Err(failure) = cx.spared(Resource::Cluster) {
+        return ListGroupsResponse::default().with_error_code(failure.error.code());
+    }
     let sees_all = cx.may(Operation::Describe, Resource::Cluster);
     let visible =
         cx.namespace.group_ids().into_iter().filter(|id| sees_all || cx.may(Operation::Describe, Resource::Group(id)));
-    let groups = visible.filter_map(|id| {
+    let groups = visible.filter(|id| cx.coordinates(Coordinated::Group(id))).filter_map(|id| {
         let group = cx
             .namespace
             .inspect_group(&id, Group::summary)

@@ -6,10 +6,11 @@ use kafka_protocol::messages::list_offsets_request::ListOffsetsPartition;
 use kafka_protocol::messages::list_offsets_response::{ListOffsetsPartitionResponse, ListOffsetsTopicResponse};
 use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 
-use super::checks::{check_leader_epoch, isolation, repeated};
+use super::checks::{isolation, led_here, repeated};
 use crate::auth::Operation;
 use crate::kafka::context::Context;
 use crate::kafka::failure::{ErrorFields, Failure, require};
+use crate::log::Log;
 use crate::namespace::Seek;
 
 pub fn handle(cx: &Context<'_>, request: ListOffsetsRequest) -> ListOffsetsResponse {
@@ -23,20 +24,22 @@ pub fn handle(cx: &Context<'_>, request: ListOffsetsRequest) -> ListOffsetsRespo
         let find = |partition: &ListOffsetsPartition| {
             let index = partition.partition_index;
             require(!repeated.contains(&(&asked.name, index)), InvalidRequest, "The partition is named twice.")?;
-            let topic = check_leader_epoch(&topic, index, partition.current_leader_epoch)?;
+            let topic = led_here(cx, &topic, index, partition.current_leader_epoch)?;
             let Some(seek) = seek(partition.timestamp, cx.version)? else { return Ok(None) };
             let find = |seek| cx.namespace.seek(topic, index, seek, isolation(request.isolation_level));
-            match find(seek)? {
-                None if cx.answers_as_event_hubs() => Ok(find(Seek::End)?),
-                found => Ok(found),
-            }
+            let found = match find(seek)? {
+                None if cx.answers_as_event_hubs() => find(Seek::End)?,
+                found => found,
+            };
+            let Some(found) = found else { return Ok(None) };
+            let has_epochs = cx.version >= 4 && !cx.answers_as_event_hubs();
+            let epoch = |log: &Log| if has_epochs { log.epoch_at(found.offset) } else { Ok(-1) };
+            Ok(Some((found, cx.namespace.read_log(topic, index, epoch)?)))
         };
         let partitions = asked.partitions.iter().map(|partition| {
             let found = find(partition);
             let answer = ListOffsetsPartitionResponse::default().with_partition_index(partition.partition_index);
-            let Ok(Some(found)) = found else { return answer.with_error_code(found.code()) };
-            let with_epochs = topic.as_ref().ok().filter(|_| cx.version >= 4 && !cx.answers_as_event_hubs());
-            let leader_epoch = with_epochs.map_or(-1, |topic| topic.first_epoch());
+            let Ok(Some((found, leader_epoch))) = found else { return answer.with_error_code(found.code()) };
             answer.with_offset(found.offset).with_timestamp(found.timestamp).with_leader_epoch(leader_epoch)
         });
         ListOffsetsTopicResponse::default().with_name(asked.name.clone()).with_partitions(partitions.collect_vec())

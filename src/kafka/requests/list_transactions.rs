@@ -6,6 +6,7 @@ use kafka_protocol::messages::{ListTransactionsRequest, ListTransactionsResponse
 
 use crate::auth::{Operation, Resource};
 use crate::kafka::context::{Context, text};
+use crate::namespace::Coordinated;
 use crate::pattern::Pattern;
 use crate::txn::{State, Transaction};
 
@@ -15,8 +16,12 @@ pub fn handle(cx: &Context<'_>, request: ListTransactionsRequest) -> ListTransac
     else {
         return ListTransactionsResponse::default().with_error_code(InvalidRegularExpression.code());
     };
+    if let Err(failure) = cx.spared(Resource::Cluster) {
+        return ListTransactionsResponse::default().with_error_code(failure.error.code());
+    }
     let is_listed = |id: &String| {
         pattern.as_ref().is_none_or(|pattern| pattern.matches(id))
+            && cx.coordinates(Coordinated::TransactionalId(id))
             && cx.may(Operation::Describe, Resource::TransactionalId(id))
     };
     let passes = |transaction: &Transaction| {

@@ -7,7 +7,7 @@ use kafka_protocol::messages::offset_commit_response::{OffsetCommitResponseParti
 use kafka_protocol::messages::{OffsetCommitRequest, OffsetCommitResponse};
 
 use super::checks::{check_group, partition_of};
-use crate::auth::{Operation, Resource};
+use crate::auth::Operation;
 use crate::group::{Caller, Commit, NewCommit};
 use crate::kafka::context::Context;
 use crate::kafka::failure::{ErrorFields, Failure, require};
@@ -15,9 +15,8 @@ use crate::namespace::Topic;
 use crate::record::Producer;
 
 pub fn handle(cx: &Context<'_>, request: OffsetCommitRequest) -> OffsetCommitResponse {
-    let allowed = cx
-        .authorize(Operation::Read, Resource::Group(&request.group_id))
-        .and_then(|()| check_group(cx, &request.group_id));
+    let allowed =
+        cx.authorize_group(Operation::Read, &request.group_id).and_then(|()| check_group(cx, &request.group_id));
     let find = |name: &str, id| allowed.clone().and_then(|()| cx.topic_either(Operation::Read, name, id, 10));
     let topics: Vec<_> = request.topics.iter().map(|asked| find(&asked.name, asked.topic_id)).collect();
     let expires_ms =
@@ -70,7 +69,7 @@ where
 {
     let (max_metadata_bytes, mut valid) = (cx.namespace.config().max_commit_metadata_bytes, Vec::new());
     let mut check = |(topic, partition, commit): (&'a Result<Arc<Topic>, Failure>, i32, Commit)| {
-        let topic = partition_of(topic, partition)?.name();
+        let topic = partition_of(cx, topic, partition)?.name();
         require(commit.metadata.len() <= max_metadata_bytes, OffsetMetadataTooLarge, "See offset.metadata.max.bytes.")?;
         valid.push(NewCommit { topic, partition, commit });
         Ok(())

@@ -4,7 +4,7 @@ use kafka_protocol::messages::offset_delete_response::{OffsetDeleteResponseParti
 use kafka_protocol::messages::{OffsetDeleteRequest, OffsetDeleteResponse};
 
 use super::checks::partition_of;
-use crate::auth::{Operation, Resource};
+use crate::auth::Operation;
 use crate::group::GroupError;
 use crate::kafka::context::Context;
 use crate::kafka::failure::{ErrorFields, Failure};
@@ -15,7 +15,7 @@ pub fn handle(cx: &Context<'_>, request: OffsetDeleteRequest) -> OffsetDeleteRes
 }
 
 fn delete(cx: &Context<'_>, request: &OffsetDeleteRequest) -> Result<Vec<OffsetDeleteResponseTopic>, Failure> {
-    cx.authorize(Operation::Delete, Resource::Group(&request.group_id))?;
+    cx.authorize_group(Operation::Delete, &request.group_id)?;
     if request.group_id.is_empty() {
         return Err(GroupError::InvalidGroupId.into());
     }
@@ -24,7 +24,7 @@ fn delete(cx: &Context<'_>, request: &OffsetDeleteRequest) -> Result<Vec<OffsetD
     for (asked, topic) in request.topics.iter().zip(&looked_up) {
         let partitions = asked.partitions.iter().map(|partition| {
             let index = partition.partition_index;
-            let found = partition_of(topic, index).map(|topic| valid.push((topic.name(), index)));
+            let found = partition_of(cx, topic, index).map(|topic| valid.push((topic.name(), index)));
             OffsetDeleteResponsePartition::default().with_partition_index(index).with_error_code(found.code())
         });
         topics.push(

@@ -49,12 +49,15 @@ fn fetch(
     asked: &OffsetFetchRequestGroup,
     stable_only: bool,
 ) -> Result<Vec<OffsetFetchResponseTopics>, Failure> {
-    cx.authorize(Operation::Describe, Resource::Group(&asked.group_id))?;
+    cx.authorize_group(Operation::Describe, &asked.group_id)?;
     cx.namespace.with_group(&asked.group_id, |group, _| {
         group.check_fetch(asked.member_id.as_deref(), asked.member_epoch)?;
         let offsets = group.offsets();
         let read = |asked: &OffsetFetchRequestTopics| match name_of(cx, asked) {
-            Ok(name) => answer(asked, |partition| committed(offsets, &name, partition, stable_only)),
+            Ok(name) => answer(asked, |partition| match cx.partition_spared(&name, partition) {
+                Ok(()) => committed(offsets, &name, partition, stable_only),
+                struck => no_offset(struck.code()),
+            }),
             refused => answer(asked, |_| no_offset(refused.code())),
         };
         Ok(match &asked.topics {

@@ -1,4 +1,4 @@
-//! Produce v3-13: zstd from v7, errors by record from v8, implicit adding to a transaction from v12,
+//! Produce v3-13: zstd from v7, errors by record from v8, the new leader from v10, implicit adding to a transaction from v12,
 //! topic ids from v13.
 //!
 //! Requests that arrived together are each checked and charged in turn, and then stored together.
@@ -10,16 +10,18 @@ use bytes::Bytes;
 use kafka_protocol::ResponseError::*;
 use kafka_protocol::messages::produce_request::PartitionProduceData;
 use kafka_protocol::messages::produce_response::{
-    BatchIndexAndErrorMessage, PartitionProduceResponse, TopicProduceResponse,
+    BatchIndexAndErrorMessage, LeaderIdAndEpoch, NodeEndpoint, PartitionProduceResponse, TopicProduceResponse,
 };
 use kafka_protocol::messages::{ProduceRequest, ProduceResponse, TransactionalId};
 
 use crate::auth::{Operation, Resource};
 use crate::clock::millis;
+use crate::cluster::Broker;
 use crate::kafka::connection::Close;
 use crate::kafka::context::Context;
 use crate::kafka::failure::{Failure, require};
 use crate::kafka::reply::{Reply, throttle_ms};
+use crate::kafka::routing::Node;
 use crate::namespace::{Hold, InTransaction, Topic, Write, WriteError, Written};
 use crate::record::{BatchError, Codec};
 use crate::txn::Flow;
@@ -34,6 +36,13 @@ struct Admitted<'a> {
     /// Each with its topic's and its own position in the response.
     writes: Vec<((usize, usize), Write)>,
     hold: Option<Hold>,
+}
+
+pub fn handle(cx: &Context<'_>, body: Bytes) -> Result<Reply, Close> {
+    let mut admitted = [admit(cx, cx.decode(body)?)];
+    store(&mut admitted);
+    let [stored] = admitted;
+    stored.reply()
 }
 
 /// One reply for each request, up to the first that is malformed.
@@ -66,7 +75,16 @@ fn admit<'a>(cx: &'a Context<'a>, request: ProduceRequest) -> Admitted<'a> {
         let mut partitions = Vec::with_capacity(data.partition_data.len());
         for partition in data.partition_data {
             let mut answer = PartitionProduceResponse::default().with_index(partition.index);
-            if let Some(write) = check(cx, &topic, partition, &mut answer) {
+            let led = topic.as_ref().map_err(Failure::from).and_then(|topic| {
+                let taken = lead(cx, topic, partition.index, request.acks);
+                if let Some((leader, epoch)) =
+                    taken.as_ref().err().and_then(|it| cx.new_leader(topic, partition.index, it))
+                {
+                    redirect(cx, &mut response, &mut answer, leader, epoch);
+                }
+                taken.map(|()| topic)
+            });
+            if let Some(write) = check(cx, led, partition, &mut answer) {
                 writes.push(((response.responses.len(), partitions.len()), write));
             }
             partitions.push(answer);
@@ -86,15 +104,39 @@ fn admit<'a>(cx: &'a Context<'a>, request: ProduceRequest) -> Admitted<'a> {
     Admitted { cx, transactional_id: request.transactional_id, wants_answer, response, writes, hold }
 }
 
+fn lead(cx: &Context<'_>, topic: &Topic, partition: i32, acks: i16) -> Result<(), Failure> {
+    let leadership = cx.lead(topic, partition, -1)?;
+    let has_enough =
+        acks != -1 || leadership.in_sync().count() >= topic.config.min_in_sync.min(leadership.replicas.len());
+    require(has_enough, NotEnoughReplicas, "Fewer replicas run than min.insync.replicas.")
+}
+
+/// Tells the client where the partition has gone (KIP-951).
+fn redirect(
+    cx: &Context<'_>,
+    response: &mut ProduceResponse,
+    answer: &mut PartitionProduceResponse,
+    leader: Broker,
+    epoch: i32,
+) {
+    if cx.version < 10 {
+        return;
+    }
+    let Node { id, host, port } = cx.node(leader);
+    answer.current_leader = LeaderIdAndEpoch::default().with_leader_id(id).with_leader_epoch(epoch);
+    if response.node_endpoints.iter().all(|known| known.node_id != id) {
+        response.node_endpoints.push(NodeEndpoint::default().with_node_id(id).with_host(host).with_port(port));
+    }
+}
+
 /// Either accepts a partition's batch or says in `answer` why not.
 fn check(
     cx: &Context<'_>,
-    topic: &Result<Arc<Topic>, Failure>,
+    topic: Result<&Arc<Topic>, Failure>,
     data: PartitionProduceData,
     answer: &mut PartitionProduceResponse,
 ) -> Option<Write> {
-    let checked =
-        topic.as_ref().map(|topic| Write::check(topic, data.index, data.records.unwrap_or_default(), cx.arrived));
+    let checked = topic.map(|topic| Write::check(topic, data.index, data.records.unwrap_or_default(), cx.arrived));
     let failure = match checked {
         Ok(Ok(write)) if write.header().codec == Codec::Zstd && cx.version < 7 => UnsupportedCompressionType.into(),
         Ok(Ok(write)) => match cx.namespace.check_codec(write.header().codec) {
@@ -112,7 +154,7 @@ fn check(
             }
             error.into()
         }
-        Err(failure) => failure.clone(),
+        Err(failure) => failure,
     };
     fail(cx, answer, failure);
     None

@@ -8,7 +8,7 @@ use crate::group::{Caller, GroupError, Sync, Synced};
 use crate::kafka::connection::Close;
 use crate::kafka::context::Context;
 use crate::kafka::failure::Failure;
-use crate::kafka::reply::Reply;
+use crate::kafka::reply::{Reply, throttle_ms};
 
 pub async fn handle(cx: &Context<'_>, request: SyncGroupRequest) -> Result<Reply, Close> {
     let response = match sync(cx, &request).await {
@@ -18,7 +18,7 @@ pub async fn handle(cx: &Context<'_>, request: SyncGroupRequest) -> Result<Reply
             .with_assignment(synced.assignment),
         Err(failure) => SyncGroupResponse::default().with_error_code(failure.error.code()),
     };
-    Reply::new(cx, &response)
+    Reply::new(cx, &response.with_throttle_time_ms(throttle_ms(cx, None)))
 }
 
 async fn sync(cx: &Context<'_>, request: &SyncGroupRequest) -> Result<Synced, Failure> {
@@ -38,5 +38,5 @@ async fn sync(cx: &Context<'_>, request: &SyncGroupRequest) -> Result<Synced, Fa
     };
     let (reply, answer) = oneshot::channel();
     cx.namespace.with_group(&request.group_id, |group, at| group.sync(at, sync, reply));
-    Ok(answer.await.unwrap_or(Err(GroupError::UnknownMember))?)
+    Ok(cx.while_coordinator(&request.group_id, answer).await?.unwrap_or(Err(GroupError::UnknownMember))?)
 }

@@ -6,18 +6,19 @@ use kafka_protocol::messages::txn_offset_commit_response::{
 };
 use kafka_protocol::messages::{TxnOffsetCommitRequest, TxnOffsetCommitResponse};
 
-use super::checks::{authorize_transactional_commit, with_transaction};
+use super::checks::authorize_transactional_commit;
 use super::offset_commit::{commit, store_valid};
 use crate::auth::Operation;
 use crate::group::{Caller, NewCommit};
 use crate::kafka::context::Context;
 use crate::kafka::failure::Failure;
-use crate::namespace::OFFSETS_TOPIC;
+use crate::namespace::{Coordinated, OFFSETS_TOPIC};
 use crate::record::Producer;
-use crate::txn::Flow;
+use crate::txn::{Flow, TxnError};
 
 pub fn handle(cx: &Context<'_>, request: TxnOffsetCommitRequest) -> TxnOffsetCommitResponse {
-    let allowed = authorize_transactional_commit(cx, &request.transactional_id, &request.group_id);
+    let allowed = authorize_transactional_commit(cx, &request.transactional_id, &request.group_id)
+        .and_then(|()| cx.check_coordinator(Coordinated::Group(&request.group_id)));
     let find = |name: &str, id| allowed.clone().and_then(|()| cx.topic_either(Operation::Read, name, id, 6));
     let topics: Vec<_> = request.topics.iter().map(|asked| find(&asked.name, asked.topic_id)).collect();
     let offered = request.topics.iter().zip(&topics).flat_map(|(asked, topic)| {
@@ -56,12 +57,17 @@ fn store(cx: &Context<'_>, request: &TxnOffsetCommitRequest, commits: Vec<NewCom
     let producer = Producer { id: *request.producer_id, epoch: request.producer_epoch };
     let caller =
         Caller::new(&request.member_id, request.group_instance_id.as_deref(), request.generation_id_or_member_epoch);
-    let stored = with_transaction(cx, &request.transactional_id, |transaction, host| {
+    if request.transactional_id.is_empty() {
+        return Err(TxnError::InvalidId.into());
+    }
+    let stored = cx.namespace.with_transaction(&request.transactional_id, |transaction, host| {
         if cx.version >= 5 {
             transaction.add(host, producer, Flow::EpochPerTransaction, &[(OFFSETS_TOPIC, 0)])?;
         }
         transaction.verify(producer, OFFSETS_TOPIC, 0)?;
-        Ok(cx.namespace.with_group(&request.group_id, |group, at| group.commit(at, caller, producer, commits)))
+        Ok::<_, TxnError>(
+            cx.namespace.with_group(&request.group_id, |group, at| group.commit(at, caller, producer, commits)),
+        )
     });
     Ok(stored??)
 }

@@ -31,5 +31,6 @@ fn write(cx: &Context<'_>, marker: &WritableTxnMarker, topic: &str, partition: i
     if !producer.is_some() {
         return Err(InvalidRequest.into());
     }
+    cx.namespace.topic(topic).map(|topic| cx.lead(&topic, partition, -1)).transpose()?;
     Ok(cx.namespace.write_marker(topic, partition, producer, Outcome::commit_if(marker.transaction_result))?)
 }

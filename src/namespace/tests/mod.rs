@@ -53,7 +53,9 @@ impl Fixture {
 
     fn create(&self, name: &str, partitions: i32, settings: &[(&str, &str)]) -> Arc<Topic> {
         let overrides = settings.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
-        self.namespace.create_topic(NewTopic { name, partitions: Some(partitions), overrides }).unwrap()
+        self.namespace
+            .create_topic(NewTopic { name, partitions: Some(partitions), overrides, ..NewTopic::default() })
+            .unwrap()
     }
 
     fn commit(&self, group_id: &str, producer: Producer, topic: &str, commit: Commit) {

@@ -6,9 +6,11 @@ use std::sync::{Arc, Weak, mpsc};
 use std::time::Duration;
 
 use bytes::Bytes;
+use itertools::Itertools;
 use tokio::runtime::Handle;
 
 use super::{Host, Waiting};
+use crate::config::HostPort;
 use crate::control::clock::{self, ClockReading};
 use crate::control::groups::{self, GroupInfo, GroupSummary};
 use crate::control::records::{self, Record, RecordPage, RecordQuery};
@@ -17,6 +19,7 @@ use crate::control::topics::{self, TopicInfo, TopicRequest};
 use crate::control::wait::{self, GroupGoal};
 use crate::control::{self, ControlError, Outcome};
 use crate::group::TimelineEvent;
+use crate::http::Host as _;
 use crate::namespace::Namespace;
 
 /// What the control API does to one namespace; `docs/testing.md` describes each call.
@@ -28,6 +31,7 @@ pub struct Controls {
     pub(super) runtime: Handle,
     namespace: Weak<Namespace>,
     kafka_address: SocketAddr,
+    pub(super) broker_addresses: Vec<HostPort>,
 }
 
 impl Controls {
@@ -37,10 +41,10 @@ impl Controls {
 
     /// The value for a client's `bootstrap.servers`.
     pub fn bootstrap_servers(&self) -> String {
-        self.kafka_address.to_string()
+        self.broker_addresses.iter().join(",")
     }
 
-    /// Back to the configured topics, with no records, groups, transactions or spent capacity. Clients carry on.
+    /// Back to the configured topics, with no records, groups, transactions, faults or spent capacity. Clients carry on.
     pub fn reset(&self) -> Outcome<()> {
         self.call(control::reset)
     }
@@ -154,7 +158,8 @@ impl Controls {
     pub(super) fn of(host: &Host, name: &str, runtime: Handle) -> Option<Self> {
         let namespace = host.namespaces.get(name)?;
         let kafka_address = host.listeners(&namespace.name).first()?.address;
-        Some(Self { runtime, namespace: Arc::downgrade(&namespace), kafka_address })
+        let broker_addresses = host.broker_addresses(&namespace.name);
+        Some(Self { runtime, namespace: Arc::downgrade(&namespace), kafka_address, broker_addresses })
     }
 
     /// The work as a task for the broker's runtime, which ends early if the namespace does.

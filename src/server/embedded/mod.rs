@@ -2,6 +2,7 @@
 //! does with its thread, and dropping that runtime is sure to end every task.
 
 mod controls;
+mod failures;
 mod waiting;
 
 use std::net::SocketAddr;

@@ -202,7 +202,9 @@ impl Run {
 
     fn create(&mut self, name: &str, settings: &[(&str, &str)]) {
         let overrides = settings.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
-        if let Ok(topic) = self.namespace.create_topic(NewTopic { name, partitions: Some(2), overrides }) {
+        if let Ok(topic) =
+            self.namespace.create_topic(NewTopic { name, partitions: Some(2), overrides, ..NewTopic::default() })
+        {
             let life = TopicLife::new(name, self.history.next_number());
             self.history.topics.insert(topic.id, life);
         }
@@ -215,7 +217,7 @@ impl Run {
         let life = self.history.topics.get_mut(&topic.id).unwrap();
         if self.random.bool() {
             life.deleted = Some((number, self.namespace.delete_topic(&topic).is_ok()));
-        } else if self.namespace.grow_topic(name, topic.partition_count() + 1, false).is_ok() {
+        } else if self.namespace.grow_topic(name, topic.partition_count() + 1, Vec::new(), false).is_ok() {
             life.widths.push((number, topic.partition_count() + 1));
         }
     }
