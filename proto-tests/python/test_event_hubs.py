@@ -358,6 +358,13 @@ def test_with_keys_a_token_must_be_right_in_time_and_enough(tmp_path: Path) -> N
         assert (refused.events, heard.bodies()) == ([], ["x", "x", "y"])
 
 
+def test_a_token_for_one_hub_reaches_no_other_through_a_url_in_the_path(tmp_path: Path) -> None:
+    with serving(tmp_path, "--key", "root:key", "--topic", "other") as service:
+        path = quote_plus(f"{HUB}/://host/other")
+        assert service.http("POST", f"/{path}/messages", b"x", token(HUB, "root", "key"))[0] == 404
+        assert service.metric("penstock_incoming_events_total") == 0
+
+
 def test_a_link_ends_when_its_token_expires(tmp_path: Path) -> None:
     administrator = {"Authorization": "Basic " + base64.b64encode(b"root:key").decode()}
     with serving(tmp_path, "--key", "root:key") as service, service.producer(login=("root", "key")) as producer:

@@ -14,9 +14,9 @@ pub struct Address {
 }
 
 impl Address {
-    /// Takes a path or a whole URL.
-    pub fn parse(text: &str) -> Option<Self> {
-        let mut segments = path_of(text).split('/');
+    /// Takes `path` as it stands, since that is what a token has been checked against.
+    pub fn parse(path: &str) -> Option<Self> {
+        let mut segments = path.split('/');
         let mut address = Self { hub: segments.next().filter(|hub| !hub.is_empty())?.to_owned(), ..Self::default() };
         while let Some(kind) = segments.next() {
             let field = match kind.to_ascii_lowercase().as_str() {

@@ -59,10 +59,10 @@ fn an_address_may_be_a_path_or_a_url_in_any_case() {
         "/h/consumergroups/g/partitions/0",
         "amqps://x:1/h/consumerGroups/g/Partitions/0/",
     ] {
-        assert_eq!(Address::parse(text).as_ref(), Some(&expected));
+        assert_eq!(Address::parse(path_of(text)).as_ref(), Some(&expected));
     }
-    for text in ["", "sb://host", "h/Partitions", "h/Queues/1", "h/Partitions/0/Partitions/1"] {
-        assert_eq!(Address::parse(text), None);
+    for text in ["", "sb://host", "h/Partitions", "h/Queues/1", "h/Partitions/0/Partitions/1", "sb://x/h/://x/i"] {
+        assert_eq!(Address::parse(path_of(text)), None);
     }
 }
 
