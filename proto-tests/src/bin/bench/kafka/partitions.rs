@@ -21,6 +21,18 @@ pub fn run(trial: &mut Trial, partitions: usize) {
     let batch = |partition: i32| &written[partition as usize % written.len()];
     let shapes = [("one", vec![all.clone()], 1), ("many", all.clone().map(|at| at..at + 1).collect(), IN_FLIGHT)];
 
+    // These come first, so that they do not pay for flushing the records.
+    let named = MetadataRequestTopic::default().with_name(Some(topic.name()));
+    let request = [kafka.prepare(&MetadataRequest::default().with_topics(Some(vec![named])))];
+    let answers = trial.step("metadata", count, "partition", |_| exchange(&mut kafka, &request, rounds, 1));
+    answers.decoded().for_each(|answer| assert_eq!(only(answer.topics).partitions.len(), partitions));
+
+    let member = Member::new(&trial.id(Coordinator::Group, 0));
+    trial.step("commit", count, "partition", |_| {
+        (1..=rounds).for_each(|offset| kafka.commit_each(&member, &topic, all.clone(), offset as i64).expect("commit"));
+    });
+    assert_eq!(kafka.committed(&member.group, &topic, all.end - 1), Some(rounds as i64));
+
     let first = [kafka.prepare(&produce_each(&topic, all.clone(), batch))];
     let answers = trial.step("first_produce", partitions, "partition", |_| exchange(&mut kafka, &first, 1, 1));
     assert!(answers.decoded().flat_map(offsets).eq(all.clone().map(|_| 0)));
@@ -46,17 +58,6 @@ pub fn run(trial: &mut Trial, partitions: usize) {
         end += rounds as i64;
     }
     follow_in_session(trial, &mut kafka, &topic, end, batch(0));
-
-    let named = MetadataRequestTopic::default().with_name(Some(topic.name()));
-    let request = [kafka.prepare(&MetadataRequest::default().with_topics(Some(vec![named])))];
-    let answers = trial.step("metadata", count, "partition", |_| exchange(&mut kafka, &request, rounds, 1));
-    answers.decoded().for_each(|answer| assert_eq!(only(answer.topics).partitions.len(), partitions));
-
-    let member = Member::new(&trial.id(Coordinator::Group, 0));
-    trial.step("commit", count, "partition", |_| {
-        (1..=rounds).for_each(|offset| kafka.commit_each(&member, &topic, all.clone(), offset as i64).expect("commit"));
-    });
-    assert_eq!(kafka.committed(&member.group, &topic, all.end - 1), Some(rounds as i64));
 }
 
 /// A consumer of all partitions, as Java's is, while only the first gets records.
