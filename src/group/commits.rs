@@ -20,6 +20,7 @@ impl Group {
         producer: Producer,
         mut commits: Vec<NewCommit<'_>>,
     ) -> Result<(), GroupError> {
+        cx.check_group_id()?;
         let allowed = match &self.consumer {
             Some(consumer) => consumer.check_commit(caller, producer.is_some()),
             None if !self.exists() && caller.generation >= 0 => Err(cx.no_such_group(GroupError::UnknownGroup)),

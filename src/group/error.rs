@@ -3,8 +3,10 @@ use crate::record::NotStored;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum GroupError {
-    #[error("The group id must not be empty.")]
+    #[error("The group id must not be empty, nor longer than 32,767 bytes.")]
     InvalidGroupId,
+    #[error("{0} has more than {1} bytes.")]
+    TooLong(&'static str, usize),
     #[error("The group does not exist.")]
     UnknownGroup,
     #[error("The group has members.")]

@@ -10,6 +10,7 @@ use crate::record::Producer;
 impl Group {
     /// A heartbeat of the `consumer` protocol. The first member to join this way brings the group over to it.
     pub fn beat(&mut self, cx: &mut Context<'_>, beat: &Beat<'_>) -> Result<Standing, GroupError> {
+        cx.check_group_id().and_then(|()| beat.check_lengths())?;
         self.beat_as_member(cx, beat).or_else(|refusal| cx.wind_down(beat, refusal))
     }
 
@@ -27,6 +28,9 @@ impl Group {
     }
 
     pub fn join(&mut self, cx: &mut Context<'_>, join: Join, reply: JoinReply) {
+        if let Err(error) = cx.check_group_id().and_then(|()| join.check_lengths()) {
+            return drop(reply.send(Err(JoinRefusal { error, member_id: join.member_id })));
+        }
         match &mut self.consumer {
             None => self.classic.join(cx, join, reply),
             Some(consumer) if consumer.is_empty() => match self.vacate(cx, &join) {

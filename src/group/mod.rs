@@ -10,6 +10,7 @@ mod commits;
 pub mod consumer;
 mod embedded;
 mod error;
+mod lengths;
 mod membership;
 mod offsets;
 mod packed;

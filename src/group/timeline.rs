@@ -10,6 +10,7 @@ use itertools::Itertools;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::lengths::id_prefix;
 use super::{Cause, Departure, Event, Group, Owner};
 use crate::limits::{TIMELINE_EVENTS, TIMELINE_MOVES};
 
@@ -84,7 +85,7 @@ impl Timeline {
     pub fn note(&mut self, unix_ms: i64, event: Event<'_>) {
         let what = match event {
             Event::Joined { member_id, client_id } => {
-                Happening::Joined { member: member_id.to_owned(), client_id: client_id.to_owned() }
+                Happening::Joined { member: member_id.to_owned(), client_id: id_prefix(client_id).to_owned() }
             }
             Event::Left { member_id, reason } => Happening::Left { member: member_id.to_owned(), reason },
             Event::RebalanceStarted { cause, member_id } => {

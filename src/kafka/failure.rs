@@ -211,6 +211,7 @@ impl From<GroupError> for Failure {
         let code = match error {
             GroupError::InvalidGroupId => InvalidGroupId,
             GroupError::UnknownGroup | GroupError::IsClassic | GroupError::NotUpgradable(_) => GroupIdNotFound,
+            GroupError::TooLong(..) => InvalidRequest,
             GroupError::NotEmpty => NonEmptyGroup,
             GroupError::Full => GroupMaxSizeReached,
             GroupError::UnknownMember => UnknownMemberId,

@@ -138,7 +138,14 @@ impl Namespace {
         for together in order.chunk_by(|a, b| place(a) == place(b)) {
             let Write { topic, partition, .. } = writes[together[0]];
             let batches: Vec<_> = together.iter().map(|&at| &writes[at].weighed).collect();
-            for (&at, result) in together.iter().zip(topic.append(&self.storage, *partition, &batches, now)) {
+            let mut appended = topic.append(&self.storage, *partition, &batches, now);
+            // A reset came between the check and now. If these failed, the producer's next would overtake them.
+            if let [Err(WriteError::UnknownPartition), ..] = appended[..]
+                && let Some(successor) = self.topic_by_id(topic.id).filter(|it| it.first_epoch() > topic.first_epoch())
+            {
+                appended = successor.append(&self.storage, *partition, &batches, now);
+            }
+            for (&at, result) in together.iter().zip(appended) {
                 if !matches!(result, Ok(Appended { is_new: true, .. })) {
                     self.refund_write(writes[at]);
                 }

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use uuid::Uuid;
 
 use super::{Classic, Member, Phase, Protocol};
+use crate::group::lengths::id_prefix;
 use crate::group::{Cause, Context, Departure, Event, GroupError, Reply};
 
 #[derive(Clone, Debug)]
@@ -58,7 +59,7 @@ enum Arrival {
 
 impl Join {
     pub(in crate::group) fn new_member_id(&self) -> String {
-        format!("{}-{}", self.instance_id.as_ref().unwrap_or(&self.client_id), Uuid::new_v4())
+        format!("{}-{}", id_prefix(self.instance_id.as_ref().unwrap_or(&self.client_id)), Uuid::new_v4())
     }
 
     /// A static member is known by its instance id already.

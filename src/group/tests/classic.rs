@@ -111,3 +111,15 @@ fn the_initial_delay_lasts_while_newcomers_keep_coming() {
     f.pass(SECOND);
     assert_eq!(answer(first).unwrap().members.len(), 2);
 }
+
+#[test]
+fn a_name_too_long_to_store_is_cut_or_refused_and_harms_nobody_else() {
+    let mut f = Fixture::new(1);
+    let long = "é".repeat(16_383);
+    let member = f.form_classic(Join { client_id: long.clone(), ..classic_join("") });
+    assert!(matches!(refusal(f.join(Join { instance_id: Some(long.clone()), ..classic_join("") })), TooLong(..)));
+    assert!(matches!(refusal(f.join(Join { protocol_type: long.repeat(2), ..classic_join("") })), TooLong(..)));
+    assert!(matches!(f.beat(joining(&long)), Err(TooLong(..))));
+    f.restart();
+    assert_eq!((f.heartbeat(caller(&member)), f.state()), (Ok(()), ("classic", "Stable")));
+}

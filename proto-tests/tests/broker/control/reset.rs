@@ -151,6 +151,28 @@ fn an_idempotent_producer_and_a_subscribed_consumer_carry_on() {
 }
 
 #[test]
+fn a_producer_in_full_flow_keeps_its_order_through_resets_on_other_threads() {
+    let broker = Broker::with(&["--topic", "orders", "--threads", "4"]);
+    let sender = Sender::new(broker.kafka_address(), &[("enable.idempotence", "true"), ("batch.num.messages", "5")]);
+    let mut sent = 0;
+    std::thread::scope(|scope| {
+        let resets = scope.spawn(|| (0..100).for_each(|_| drop(post(&broker, "/reset"))));
+        for number in (0_usize..).take_while(|_| !resets.is_finished()) {
+            sender.send("orders", None, number.to_string().as_bytes());
+            sent = number + 1;
+            if sent % 500 == 0 {
+                sender.flush();
+            }
+        }
+    });
+    sender.send("orders", None, sent.to_string().as_bytes());
+    sender.flush();
+    let kept = values(&broker, "orders");
+    let first = sent + 1 - kept.as_array().unwrap().len();
+    assert_eq!(kept, (first..=sent).map(|number| number.to_string()).collect::<Value>());
+}
+
+#[test]
 fn what_a_member_reads_before_it_learns_of_the_reset_it_does_not_read_again() {
     for protocol in ["classic", "consumer"] {
         let slow = [
