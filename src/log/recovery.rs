@@ -116,6 +116,9 @@ impl Log {
                 }
                 self.cut_files(name, end.position, later, (end.next_offset, why))?;
             }
+            if end.next_offset >= known {
+                segment.trim_index()?;
+            }
             self.segments.push(segment);
             if end.position < size {
                 break;

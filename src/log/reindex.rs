@@ -47,14 +47,17 @@ impl Segment {
             // A full disk must not keep the records from being read. The next flush tries again.
             let _ = self.index.write_out();
         }
-        let index_bytes = self.index.end().ordinal * ENTRY_BYTES;
-        // Entries without their batches are kept where those are missed, in case they are restored.
-        if stored_bytes > index_bytes && self.next_offset() >= known {
-            file.take_back(index_bytes);
-            file.clear_remains()?;
-        }
         self.distrust();
         Ok(())
+    }
+
+    /// Cuts off the entries of batches that are gone, before others take their place.
+    pub(super) fn trim_index(&self) -> io::Result<()> {
+        let (file, size) = (&self.index.file, self.index.end().ordinal * ENTRY_BYTES);
+        if file.size()? > size {
+            file.take_back(size);
+        }
+        file.clear_remains()
     }
 
     /// The last of the file's `count` entries that `is_trusted`, or an earlier one if some are damaged.

@@ -3,7 +3,7 @@
 use super::{Flow, Host, State, Transaction, TxnError};
 use crate::record::{NotStored, Outcome, Producer};
 
-/// How soon the markers that could not be written are tried again.
+/// How soon an abort or a marker that could not be written is tried again.
 const RETRY_MS: i64 = 1000;
 
 impl Transaction {
@@ -44,8 +44,8 @@ impl Transaction {
     /// When [`Transaction::tick`] next has something to do, by the wall clock.
     pub fn deadline_ms(&self, now_ms: i64) -> Option<i64> {
         match self.state {
-            State::Ongoing => Some(self.times_out_ms().max(now_ms + 1)),
-            State::Ending { .. } => Some(now_ms + RETRY_MS),
+            State::Ongoing if now_ms < self.times_out_ms() => Some(self.times_out_ms()),
+            State::Ongoing | State::Ending { .. } => Some(now_ms + RETRY_MS),
             State::Empty | State::Ended(_) => None,
         }
     }

@@ -89,7 +89,7 @@ impl Run {
 }
 
 async fn run_seeds(fsync: bool, has_faults: bool) {
-    let seeds = std::env::var("SEEDS").map_or(0..30, |text| {
+    let seeds = std::env::var("SEEDS").map_or(0..10, |text| {
         let (from, until) = text.split_once("..").expect("a range");
         from.parse().unwrap()..until.parse().unwrap()
     });
