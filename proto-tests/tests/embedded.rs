@@ -135,3 +135,26 @@ fn two_hundred_run_at_once_and_leave_nothing_behind() {
     // A thread that has been joined is listed for a moment longer.
     until("the threads to be gone", || threads() == 0);
 }
+
+#[test]
+fn brokers_and_faults_are_controlled_by_methods() {
+    let _turn = turn();
+    let penstock = Penstock::with_flags(&["--brokers", "3", "--topic", "orders"]).unwrap();
+    assert_eq!(penstock.bootstrap_servers().split(',').count(), 3);
+    assert_eq!(penstock.move_leader("orders", None, Some(2)).unwrap()[0].leader, Some(2));
+    assert_eq!(penstock.move_group_coordinator("g", Some(2)).unwrap(), 2);
+    assert_eq!(penstock.move_transaction_coordinator("t", Some(2)).unwrap(), 2);
+
+    penstock.stop_broker(2).unwrap();
+    let stopped = penstock.brokers().unwrap().remove(1);
+    assert!(!stopped.running && std::net::TcpStream::connect(stopped.address.to_string()).is_err());
+    assert_ne!(penstock.leaders("orders").unwrap()[0].leader, Some(2));
+    assert_eq!(penstock.group_coordinator("g").unwrap(), Some(3));
+    penstock.start_broker(2).unwrap();
+    assert_eq!(penstock.transaction_coordinator("t").unwrap(), Some(2));
+
+    let fault = penstock::Fault::error("NOT_COORDINATOR").group("g").client_id("app").broker(2);
+    let id = penstock.add_fault(fault.clone()).unwrap().id;
+    assert_eq!(penstock.remove_fault(id).unwrap().fault, fault);
+    assert!(penstock.add_fault(fault.partition(0)).unwrap_err().to_string().contains("partition needs a topic"));
+}
