@@ -193,7 +193,7 @@ impl Namespace {
                 let (until, bytes) = (fetch.isolation.end_of(log), left.bytes.min(want.max_bytes));
                 let load = Load { bytes: left.load.bytes.min(partition_bytes), ..left.load };
                 let limit = ReadLimit { until, bytes, load, ..left };
-                let slice = if want.offset > log.end_offset() { None } else { log.read(want.offset, limit)? };
+                let slice = if want.offset >= until { None } else { log.read(want.offset, limit)? };
                 let aborted = slice.as_ref().filter(|_| fetch.isolation == Isolation::Committed);
                 let read = PartitionRead {
                     start_offset: log.start_offset(),
