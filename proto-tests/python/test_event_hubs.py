@@ -280,7 +280,7 @@ def test_http_sends_typed_properties_and_batches(service: Service) -> None:
             "BrokerProperties": {"CorrelationId": "c"},
         },
     ]
-    assert service.http("POST", path, batch, BATCH)[0] == 201
+    assert service.http("POST", f"{path.title()}/", batch, BATCH)[0] == 201
     heard = service.read(3, partition_id="2")
     single, first, second = heard.events
     assert heard.bodies() == ["single", 'say "hi"', "decoded"]

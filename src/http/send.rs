@@ -16,6 +16,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use base64::Engine;
 use hyper::body::Frame;
+use itertools::iproduct;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
@@ -53,7 +54,8 @@ const OWN_HEADERS: [&str; 16] = [
 const OWN_HEADER_FAMILIES: [&str; 5] = ["accept", "content-", "proxy-", "sec-", "x-forwarded-"];
 
 pub fn routes() -> Router<Arc<App>> {
-    Router::new().route("/{hub}/messages", post(send)).route("/{hub}/{kind}/{name}/messages", post(send))
+    let paths = iproduct!(["/{hub}", "/{hub}/{kind}/{name}"], ["messages", "Messages"], ["", "/"]);
+    paths.fold(Router::new(), |router, (entity, word, end)| router.route(&format!("{entity}/{word}{end}"), post(send)))
 }
 
 #[derive(Default, Deserialize)]
