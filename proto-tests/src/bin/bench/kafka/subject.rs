@@ -1,13 +1,14 @@
 //! The broker that is measured: one that is running, one that a command starts, or Penstock.
 
-use std::io;
 use std::net::{SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::time::Duration;
+use std::{fs, io};
 
 use clap::Args;
 use proto_tests::Broker;
-use proto_tests::process::Process;
+use proto_tests::process::{Process, cpu_time};
 use proto_tests::wait::until;
 use proto_tests::wire::Connection;
 use tempfile::TempDir;
@@ -84,6 +85,16 @@ impl Subject {
             Some(ca) => Connection::open_tls(self.address, ca),
             None => Connection::open(self.address),
         }
+    }
+
+    /// Exact until some of the broker's threads have ended, whose time Linux gives only in ticks.
+    pub fn cpu_time(&self) -> Option<Duration> {
+        const TICK: Duration = Duration::from_millis(10);
+        let status = fs::read_to_string(format!("/proc/{}/stat", self.pid?)).ok()?;
+        // User and system time are the 12th and 13th fields after the program's name.
+        let fields = status.rsplit_once(") ")?.1.split(' ');
+        let ticks: u32 = fields.skip(11).take(2).flat_map(str::parse::<u32>).sum();
+        Some(cpu_time(self.pid?).max(TICK * ticks))
     }
 
     pub fn outlives_us(&self) -> bool {

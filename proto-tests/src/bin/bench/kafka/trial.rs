@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use kafka_protocol::messages::FindCoordinatorRequest;
 use proto_tests::batch::now_ms;
-use proto_tests::process::{cpu_time, peak_memory_kib};
+use proto_tests::process::peak_memory_kib;
 use proto_tests::wait::{eventually, until};
 use proto_tests::wire::{Connection, ResponseError, Topic, only, text};
 
@@ -97,11 +97,10 @@ impl<'a> Trial<'a> {
 
     /// Times `work`, which handles `count` of `unit`.
     pub fn step<T>(&mut self, step: &str, count: usize, unit: &str, work: impl FnOnce(&mut Self) -> T) -> T {
-        let cpu = |trial: &Self| trial.subject.pid.map(cpu_time);
-        let (cpu_before, start) = (cpu(self), Instant::now());
+        let (cpu_before, start) = (self.subject.cpu_time(), Instant::now());
         let result = work(self);
         self.figures.print(step, &format!("{unit}_per_s"), count as f64 / start.elapsed().as_secs_f64());
-        if let Some((after, before)) = cpu(self).zip(cpu_before) {
+        if let Some((after, before)) = self.subject.cpu_time().zip(cpu_before) {
             let used = micros(after.saturating_sub(before));
             self.figures.print(step, &format!("cpu_us_per_{unit}"), used / count as f64);
         }
