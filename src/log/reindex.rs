@@ -88,10 +88,10 @@ impl Segment {
 }
 
 impl Log {
-    /// Reads every index, and rebuilds those that are damaged.
-    pub fn check_indexes(&mut self) -> io::Result<()> {
+    /// Reads the indexes of the segments from `offset` on, and rebuilds those that are damaged.
+    pub fn check_indexes(&mut self, offset: i64) -> io::Result<()> {
         let is_unreadable = |segment: &&Segment| segment.index.entries(0).any(|entry| entry.is_err());
-        if self.segments.iter().filter(is_unreadable).count() > 0 { self.mend() } else { Ok(()) }
+        if self.segments_from(offset).iter().filter(is_unreadable).count() > 0 { self.mend() } else { Ok(()) }
     }
 
     /// Rebuilds the indexes that have been found damaged. Waits for the disk.

@@ -21,15 +21,12 @@ impl InternalLog {
     pub fn open(name: &str, id: u128, storage: &Storage) -> io::Result<Self> {
         let overrides: Overrides =
             SETTINGS.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
-        let partition = storage.partition(name, 0)?;
-        // The start is about to read it, and cannot wait for a reader to find a damaged index.
-        partition.lock().log.check_indexes()?;
         Ok(Self(Arc::new(Topic {
             id: Uuid::from_u128(id),
             config: TopicConfig::new(&Layers::default(), &overrides),
             is_internal: true,
             definition: Definition { name: name.to_owned(), partitions: 1, overrides, ..Definition::default() },
-            partitions: vec![partition],
+            partitions: vec![storage.partition(name, 0)?],
             hub: Arc::default(),
             traffic: Arc::default(),
         })))
@@ -43,7 +40,11 @@ impl InternalLog {
 
     /// Shows `visit` every record from an offset on, markers too. It returns `None` for one that it cannot read.
     pub fn replay(&self, from: i64, mut visit: impl FnMut(&Batch, &Record<'_>) -> Option<()>) -> io::Result<()> {
-        let mut batches = self.0.partitions[0].lock().log.batches(from..i64::MAX);
+        let mut state = self.0.partitions[0].lock();
+        // A start cannot fail once and try again, as a consumer does that finds an index damaged.
+        state.log.check_indexes(from)?;
+        let mut batches = state.log.batches(from..i64::MAX);
+        drop(state);
         batches.try_for_each(|batch| visit_records(self.0.name(), &batch?, &mut visit))
     }
 }

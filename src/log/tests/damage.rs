@@ -123,6 +123,16 @@ fn an_index_that_is_deleted_under_a_running_log_is_rebuilt() {
 }
 
 #[test]
+fn an_index_can_be_checked_before_anything_is_read() {
+    let mut it = Fixture::filled();
+    it.flush();
+    it.flip(4, "index", 60);
+    it.reopen().unwrap();
+    it.log.check_indexes(5).unwrap();
+    assert_eq!(it.log.batches(5..10).map(|batch| batch.unwrap().header.base_offset).collect::<Vec<_>>(), [5, 6, 7, 8, 9]);
+}
+
+#[test]
 fn a_damaged_checkpoint_is_not_believed() {
     let mut it = Fixture::filled();
     it.flush();
