@@ -31,6 +31,7 @@ pub struct Compaction {
     segments: Vec<Segment>,
     /// The offsets whose keys this round learns.
     dirty: std::ops::Range<i64>,
+    end_offset: i64,
     /// For each producer, the offsets of its aborted transactions, in order.
     aborted: HashMap<i64, Vec<std::ops::RangeInclusive<i64>>>,
     latest: HashMap<Box<[u8]>, i64>,
@@ -82,6 +83,7 @@ impl Log {
             files: self.files.clone(),
             segments: segments.to_vec(),
             dirty: self.compacted_to.min(end)..end,
+            end_offset: self.end_offset(),
             aborted,
             latest: HashMap::new(),
             transactions_with_data: HashSet::new(),
@@ -108,10 +110,11 @@ impl Log {
 }
 
 impl Compaction {
-    /// The recovery point must have got this far before the round runs, since a start expects to find whatever
-    /// follows it as it was written.
+    /// How much of the log the round goes by, which is less after one that had too many keys. The recovery point must
+    /// have got this far before it runs: a start expects to find whatever follows that as it was written, and a marker
+    /// that a power cut takes back must not have decided which records stay.
     pub fn end_offset(&self) -> i64 {
-        self.dirty.end
+        self.end_offset
     }
 
     /// Does the round's reading and writing, and hands each new segment to `install`.
@@ -147,7 +150,7 @@ impl Compaction {
             for read in segment.batches(segment.seek(self.dirty.start)?)? {
                 let (_, batch) = read?;
                 if memory > self.key_bytes {
-                    self.dirty.end = batch.header.base_offset;
+                    (self.dirty.end, self.end_offset) = (batch.header.base_offset, batch.header.base_offset);
                     return Ok(());
                 }
                 if batch.header.is_control || self.is_aborted(&batch.header) {

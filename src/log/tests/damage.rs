@@ -129,7 +129,10 @@ fn an_index_can_be_checked_before_anything_is_read() {
     it.flip(4, "index", 60);
     it.reopen().unwrap();
     it.log.check_indexes(5).unwrap();
-    assert_eq!(it.log.batches(5..10).map(|batch| batch.unwrap().header.base_offset).collect::<Vec<_>>(), [5, 6, 7, 8, 9]);
+    assert_eq!(
+        it.log.batches(5..10).map(|batch| batch.unwrap().header.base_offset).collect::<Vec<_>>(),
+        [5, 6, 7, 8, 9]
+    );
 }
 
 #[test]

@@ -5,7 +5,8 @@ use super::*;
 use crate::event::{Address, Event};
 use crate::log::simulated::{Call, Simulated};
 use crate::record::tests::batch_like;
-use crate::record::{Header, NotStored, Record};
+use crate::record::{Header, NotStored, Outcome, Record};
+use crate::txn::Flow;
 
 const REFUSED: Result<i64, WriteError> = Err(WriteError::NotStored(NotStored));
 
@@ -178,6 +179,28 @@ async fn a_send_to_several_partitions_is_stored_whole_or_not_at_all() {
     assert_eq!(count(&faulty).await, 0);
     send(&faulty).unwrap();
     assert_eq!(count(&faulty).await, 40);
+}
+
+#[tokio::test]
+async fn compaction_does_not_go_by_a_marker_that_a_power_cut_can_take_back() {
+    let mut faulty = Faulty::new(false);
+    let namespace = faulty.it.namespace.clone();
+    faulty.it.commit("g", Producer::NONE, "t", Commit { offset: 1, ..Commit::default() });
+    let producer = namespace.with_transaction("id", |txn, host| txn.init(host, 60_000, None)).unwrap();
+    namespace
+        .with_transaction("id", |txn, host| txn.add(host, producer, Flow::Classic, &[(OFFSETS_TOPIC, 0)]))
+        .unwrap();
+    // Enough to close the segment.
+    for _ in 0..40 {
+        faulty.it.commit("g", producer, "t", Commit { offset: 2, metadata: "m".repeat(30_000), ..Commit::default() });
+    }
+    namespace.storage.flush().unwrap();
+    namespace.with_transaction("id", |txn, host| txn.end(host, producer, Flow::Classic, Outcome::Commit)).unwrap();
+    namespace.compact();
+    for system in Vec::from_iter((0..8).map(|_| faulty.system.after_power_cut())) {
+        faulty.restart_on(system);
+        assert!(faulty.it.committed("g", "t").is_some());
+    }
 }
 
 #[tokio::test]
