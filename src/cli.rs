@@ -10,6 +10,7 @@ use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::config::{NamespaceSettings, Settings};
+use crate::one_line::OneLine;
 use crate::planner::{PlanCommand, SimulateCommand};
 use crate::server::{self, Server};
 
@@ -59,7 +60,11 @@ fn hide_unless_simulated(flag: Arg) -> Arg {
 }
 
 pub fn main() -> ExitCode {
-    tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).log_internal_errors(false).init();
+    tracing_subscriber::fmt()
+        .with_writer(|| OneLine(io::stderr()))
+        .with_target(false)
+        .log_internal_errors(false)
+        .init();
     match dispatch() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

@@ -5,6 +5,9 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use tokio::sync::watch;
 
+/// Stands for a wait without an end, and unlike `Duration::MAX` can be added to any moment.
+pub const FOREVER: Duration = Duration::from_secs(10 * 366 * 24 * 3600);
+
 /// One moment on both clocks: deadlines use the monotonic one, timestamps the wall clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Now {

@@ -40,9 +40,11 @@ mod txn;
 
 // Vocabulary
 mod clock;
+mod commons;
 mod config;
 mod event;
 mod limits;
+mod one_line;
 pub mod partitioner;
 mod pattern;
 mod published;

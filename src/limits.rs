@@ -1,4 +1,5 @@
 //! The bounds that are Penstock's own. Those that Kafka lets users set are in `config`.
+//! `docs/limits.md` lists each, which a test checks.
 
 use std::time::Duration;
 
@@ -8,8 +9,65 @@ const MIB: usize = 1 << 20;
 /// The most that one batch may decompress to. A larger one gets `MESSAGE_TOO_LARGE`.
 pub const DECOMPRESSED_BATCH_BYTES: usize = 64 * MIB;
 
+/// The most that the batches of one request may decompress to. The remaining ones get `MESSAGE_TOO_LARGE`.
+pub const DECOMPRESSED_REQUEST_BYTES: usize = 128 * MIB;
+
+/// Bad records of one batch that its producer is told of.
+pub const RECORD_ERRORS: usize = 1000;
+
+/// List entries and strings in one request, which is enough for 100,000 partitions. More end the connection.
+pub const REQUEST_ITEMS: usize = 300_000;
+
+/// The memory that one answer may take, or the records of one commit. More ends the connection.
+pub const ANSWER_BYTES: usize = 96 * MIB;
+
+/// Groups in one namespace. A request for more gets `POLICY_VIOLATION`.
+pub const GROUPS: usize = 100_000;
+
+/// Members of one group, whatever the settings allow. One more gets `GROUP_MAX_SIZE_REACHED`.
+pub const GROUP_MEMBERS: usize = 20_000;
+
+/// Transactional ids in one namespace. A request for more gets `POLICY_VIOLATION`.
+pub const TRANSACTIONAL_IDS: usize = 100_000;
+
+/// Producers outside a transaction that a partition remembers. With more, it forgets the older half.
+pub const PARTITION_PRODUCERS: usize = 100_000;
+
+/// Partitions in all fetch sessions of a namespace. A consumer whose own do not fit fetches without a session.
+pub const SESSION_PARTITIONS: usize = 250_000;
+
 /// Partitions in one namespace. A request for more gets `POLICY_VIOLATION`.
 pub const PARTITIONS: usize = 200_000;
+
+/// Connections of all protocols to one server. One more is closed at once.
+pub const CONNECTIONS: usize = 100_000;
+
+/// Of the files that the process may open, those that connections must leave to the logs.
+pub const SPARE_FILES: usize = 128;
+
+/// What a connection may keep in each direction without drawing on the three bounds below.
+pub const OWN_BUFFER_BYTES: usize = 32 * KIB;
+
+/// Kafka requests that are arriving or parked, over all connections. Another large one waits.
+pub const ARRIVING_BYTES: usize = 128 * MIB;
+
+/// Kafka answers that have not been read, over all connections. A client that adds to them is closed.
+pub const UNREAD_BYTES: usize = 96 * MIB;
+
+/// Unfinished AMQP messages and HTTP bodies, and unread AMQP frames, over all connections. More input is refused.
+pub const HUB_BUFFER_BYTES: usize = 128 * MIB;
+
+/// How long a Kafka client may keep shared memory that others need, without getting on. It is then closed.
+pub const BUFFER_PATIENCE: Duration = Duration::from_secs(5);
+
+/// How long one connection's pipelined requests may keep a thread before the others are served.
+pub const TURN: Duration = Duration::from_millis(10);
+
+/// The longest head of an HTTP request. A longer one gets status 431.
+pub const HTTP_HEAD_BYTES: usize = 64 * KIB;
+
+/// How long an HTTP connection may wait for the whole head of its next request.
+pub const HTTP_IDLE: Duration = Duration::from_secs(600);
 
 /// How much a connection reads ahead of the request that it is working on.
 pub const READ_AHEAD_BYTES: usize = 256 * KIB;
@@ -42,6 +100,12 @@ pub const CLOCK_STEP: Duration = Duration::from_secs(10 * 366 * 24 * 3600);
 
 /// The longest regular expression that a client may send. A longer one gets `INVALID_REGULAR_EXPRESSION`.
 pub const PATTERN_BYTES: usize = 32 * KIB;
+
+/// The most that one may compile to, with its repetitions spelled out. Matching takes time in proportion.
+pub const COMPILED_PATTERN_BYTES: usize = 512 * KIB;
+
+/// The longest line of the log. A longer one is cut.
+pub const LOG_LINE_BYTES: usize = 8 * KIB;
 
 /// The longest value of a metric's label; every topic name fits. A longer one is cut, and ends in a hash of the whole.
 pub const LABEL_BYTES: usize = 256;
@@ -148,9 +212,6 @@ pub const AMQP_LINKS: usize = 4096;
 
 /// Tokens that an AMQP connection keeps. With one more, the oldest is forgotten.
 pub const AMQP_TOKENS: usize = AMQP_LINKS;
-
-/// Bytes of unfinished messages on one AMQP connection. More end it with `amqp:resource-limit-exceeded`.
-pub const AMQP_PARTIAL_BYTES: usize = 128 * MIB;
 
 /// Replies that may wait for credit on one link. More end the connection with `amqp:resource-limit-exceeded`.
 pub const AMQP_WAITING_REPLY_BYTES: usize = MIB;

@@ -6,6 +6,7 @@ use std::collections::{BTreeSet, HashMap};
 use arrayvec::ArrayVec;
 use serde::{Deserialize, Serialize};
 
+use crate::limits::PARTITION_PRODUCERS;
 use crate::record::{Batch, Header, Outcome, Producer};
 
 /// An idempotent client has at most this many requests in flight, so no older batch is retried.
@@ -158,6 +159,9 @@ impl Producers {
         if !batch.header.producer.is_some() {
             return;
         }
+        if self.by_id.len() >= PARTITION_PRODUCERS + self.open.len() {
+            self.forget_older_half();
+        }
         let header = Header { base_offset, ..batch.header };
         self.coordinator_epoch = batch.coordinator_epoch().or(self.coordinator_epoch);
         let state = self.by_id.entry(header.producer.id).or_default();
@@ -208,6 +212,13 @@ impl Producers {
     /// Forgets the producers that have no open transaction and have written nothing since `since_ms`.
     pub fn expire(&mut self, since_ms: i64) {
         self.by_id.retain(|_, state| state.transaction_start.is_some() || state.last_arrival_ms > since_ms);
+    }
+
+    fn forget_older_half(&mut self) {
+        let idle = self.by_id.iter().filter(|(_, state)| state.transaction_start.is_none());
+        let mut by_age: Vec<_> = idle.map(|(&id, state)| (state.last_arrival_ms, id)).collect();
+        by_age.sort_unstable();
+        by_age[..by_age.len() / 2].iter().for_each(|(_, id)| drop(self.by_id.remove(id)));
     }
 
     pub fn get(&self, id: i64) -> Option<&ProducerState> {

@@ -1,4 +1,6 @@
-//! Tasks that are stopped together.
+//! Tasks that are stopped together, and work that outlives a bug.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -29,14 +31,16 @@ impl Tasks {
         self.stopping.cancel();
     }
 
-    pub fn stopped(&self) -> impl Future<Output = ()> + use<> {
-        self.stopping.clone().cancelled_owned()
-    }
-
     /// Ends once they all have.
     pub async fn stop(&self) {
         self.stopping.cancel();
         self.tracker.close();
         self.tracker.wait().await;
     }
+}
+
+/// For one step of a loop that serves everybody. No lock is poisoned by a panic, so the next step can go ahead.
+pub fn survive<T>(step: impl FnOnce() -> T) -> Option<T> {
+    let lament = |_| tracing::error!("a step of background work has failed by a bug; the work goes on");
+    catch_unwind(AssertUnwindSafe(step)).map_err(lament).ok()
 }

@@ -273,7 +273,11 @@ impl Amqp {
     }
 
     pub fn write_raw(&mut self, bytes: &[u8]) {
-        self.stream.get_mut().write_all(bytes).expect("write to the broker");
+        self.try_write_raw(bytes).expect("write to the broker");
+    }
+
+    pub fn try_write_raw(&mut self, bytes: &[u8]) -> std::io::Result<()> {
+        self.stream.get_mut().write_all(bytes)
     }
 
     pub fn write_frame(&mut self, body: &[u8]) {

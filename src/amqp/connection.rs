@@ -19,7 +19,8 @@ use super::login::{self, Greeting};
 use super::nodes;
 use super::session::Session;
 use crate::auth::sas::{Grants, Need};
-use crate::limits::{AMQP_FRAME_BYTES, AMQP_HANDSHAKE, AMQP_LINKS, AMQP_PARTIAL_BYTES};
+use crate::commons::Share;
+use crate::limits::{AMQP_FRAME_BYTES, AMQP_HANDSHAKE, AMQP_LINKS, HUB_BUFFER_BYTES, OWN_BUFFER_BYTES};
 use crate::namespace::{Fate, Hold, HubError, Namespace, Namespaces};
 use crate::tls::Tls;
 
@@ -66,6 +67,7 @@ impl Context {
 
 pub async fn serve(stream: TcpStream, namespaces: Arc<Namespaces>, tls: Option<Arc<Tls>>) {
     let Ok(address) = stream.peer_addr() else { return };
+    let Some(_share) = namespaces.commons.admit_connection() else { return };
     let Err(end) = open(stream, &namespaces, tls).await;
     let is_ordinary = match &end {
         End::Io(error) => error.kind() != io::ErrorKind::InvalidData,
@@ -106,7 +108,8 @@ async fn open(stream: TcpStream, namespaces: &Namespaces, tls: Option<Arc<Tls>>)
         has_stored: false,
         fate: Fate::default(),
     };
-    let mut connection = Connection { inbox, sessions: BTreeMap::new(), cx };
+    let mut connection =
+        Connection { inbox, sessions: BTreeMap::new(), cx, buffers: namespaces.commons.hub_buffers.share() };
     let removed = || Err(Failure::new(FORCED, "The namespace is being removed.").into());
     let Err(end) = match counted {
         Ok(_counted) => namespace.clients.run(connection.run(open.idle_time_out)).await.unwrap_or_else(removed),
@@ -136,6 +139,7 @@ struct Connection {
     /// By channel. Each session and link has the same number here as at the client.
     sessions: BTreeMap<u16, Session>,
     cx: Context,
+    buffers: Share,
 }
 
 impl Connection {
@@ -156,7 +160,9 @@ impl Connection {
                 }
             }
             self.await_disk().await?;
+            self.cx.outbox.room = self.buffers.of.room();
             let hold = self.deliver().await;
+            self.count_buffers()?;
             let Context { namespace, outbox, wake, .. } = &mut self.cx;
             let has_room = outbox.has_room();
             tokio::select! {
@@ -190,9 +196,6 @@ impl Connection {
             Performative::Attach(_) if total(Session::link_count) >= AMQP_LINKS => {
                 return over_limit(format!("A connection has at most {AMQP_LINKS} links."));
             }
-            Performative::Transfer(transfer) if transfer.more && total(Session::partial_bytes) > AMQP_PARTIAL_BYTES => {
-                return over_limit(format!("Unfinished messages may take at most {AMQP_PARTIAL_BYTES} bytes."));
-            }
             _ => {}
         }
         let session = sessions.get_mut(&channel).ok_or_else(|| out_of_place("The channel has no session."))?;
@@ -211,6 +214,17 @@ impl Connection {
                 cx.outbox.push(channel, &performatives::End { error: None });
             }
             _ => return Err(out_of_place("The connection is open already.")),
+        }
+        Ok(())
+    }
+
+    /// Only a sender is refused. What a receiver has not read makes the next turns of all receivers smaller.
+    fn count_buffers(&mut self) -> Result<(), Failure> {
+        let partial: usize = self.sessions.values().map(Session::partial_bytes).sum();
+        let kept = (partial + self.cx.outbox.len()).saturating_sub(OWN_BUFFER_BYTES);
+        if !self.buffers.resize(kept) && partial > OWN_BUFFER_BYTES {
+            let text = format!("The unfinished messages of all clients may take at most {HUB_BUFFER_BYTES} bytes.");
+            return Err(Failure::new(RESOURCE_LIMIT, text));
         }
         Ok(())
     }

@@ -37,7 +37,7 @@ pub type Stream = Either<TcpStream, Box<TlsStream>>;
 
 pub fn split(stream: Stream) -> (Inbox, Outbox) {
     let (reader, writer) = tokio::io::split(stream);
-    let outbox = Outbox { writer, bytes: Vec::new(), sent: 0, max_frame_bytes: MIN_FRAME_BYTES };
+    let outbox = Outbox { writer, bytes: Vec::new(), sent: 0, room: UNSENT_BYTES, max_frame_bytes: MIN_FRAME_BYTES };
     (Inbox { reader, buffer: BytesMut::new(), read_size: FIRST_READ_BYTES }, outbox)
 }
 
@@ -110,6 +110,8 @@ pub struct Outbox {
     writer: WriteHalf<Stream>,
     bytes: Vec<u8>,
     sent: usize,
+    /// How much may be queued, if that is less than usual.
+    pub room: usize,
     max_frame_bytes: usize,
 }
 
@@ -122,8 +124,12 @@ impl Outbox {
         self.bytes.is_empty()
     }
 
+    pub fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
     pub fn has_room(&self) -> bool {
-        self.bytes.len() < UNSENT_BYTES
+        self.bytes.len() < UNSENT_BYTES.min(self.room)
     }
 
     pub fn push_protocol_header(&mut self, header: &[u8; HEADER_BYTES]) {

@@ -61,7 +61,7 @@ impl Inbound {
     }
 
     pub fn partial_bytes(&self) -> usize {
-        self.partial.as_ref().map_or(0, |partial| partial.bytes.len())
+        self.partial.as_ref().map_or(0, |partial| partial.bytes.capacity())
     }
 
     /// An error ends the link. Where it can, a bad delivery is only rejected.

@@ -15,8 +15,7 @@ use super::plan::RATES;
 use super::readings::Tally;
 use super::units::Units;
 use super::{Demand, Direction, Hold, Limit, Load, Place, Plan, PlanError, Step, Verdict};
-use crate::clock::Now;
-use crate::limits::CLOCK_STEP;
+use crate::clock::{FOREVER, Now};
 
 /// The CPU's lane counts nanoseconds of one unit's work.
 const CPU_PER_SECOND: u64 = 1_000_000_000;
@@ -81,7 +80,7 @@ impl Gate {
         self.advance(now);
         let charges = self.price(now, demand);
         self.inflate_if_due(now);
-        let (wait, has_queue) = self.queue(now, &charges, patience.min(CLOCK_STEP));
+        let (wait, has_queue) = self.queue(now, &charges, patience.min(FOREVER));
         let hold = Hold { delay: wait.delay.min(patience), ..wait };
         self.tally.reading.requests += 1;
         if wait.delay > patience && has_queue {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::Limit;
+use crate::clock::FOREVER;
 use crate::config::{Allowance, NamespaceSettings, Tier};
 use crate::limits;
 
@@ -91,7 +92,7 @@ impl Plan {
     }
 
     pub fn span(&self, limit: Limit) -> Duration {
-        self.amount(limit).map_or(limits::CLOCK_STEP, Duration::from_millis)
+        self.amount(limit).map_or(FOREVER, Duration::from_millis)
     }
 
     /// Every count of units that the namespace can have, in rising order.

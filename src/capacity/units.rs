@@ -10,8 +10,8 @@ use serde::Serialize;
 
 use super::billing::Bill;
 use super::bucket::ORIGIN;
-use crate::clock::Now;
-use crate::limits::{CLOCK_STEP, UNIT_STEPS};
+use crate::clock::{FOREVER, Now};
+use crate::limits::UNIT_STEPS;
 
 /// One change of units.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, utoipa::ToSchema)]
@@ -44,7 +44,7 @@ impl Units {
     /// How long it is from `now` until unit-time reaches `time`.
     pub fn wait_for(&self, now: Instant, time: Duration) -> Duration {
         let left = time.saturating_sub(self.time(now));
-        (left.saturating_add(Duration::from_nanos(u64::from(self.count) - 1)) / self.count).min(CLOCK_STEP)
+        (left.saturating_add(Duration::from_nanos(u64::from(self.count) - 1)) / self.count).min(FOREVER)
     }
 
     pub fn set(&mut self, now: Instant, to: u32, reason: &str) {

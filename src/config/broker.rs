@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use super::value::items;
 use super::{ConfigError, Key, Overrides, Scope};
-use crate::clock::millis;
-use crate::limits::CLOCK_STEP;
+use crate::clock::{FOREVER, millis};
+use crate::limits::GROUP_MEMBERS;
 
 /// Where a value comes from; the first that has one wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,7 +94,7 @@ pub struct BrokerConfig {
     pub default_partitions: i32,
     pub default_replication_factor: i32,
     pub max_connections: usize,
-    pub max_idle: Option<Duration>,
+    pub max_idle: Duration,
     pub max_request_bytes: usize,
     pub sasl_mechanisms: Vec<String>,
     pub max_login_bytes: usize,
@@ -129,13 +129,13 @@ impl BrokerConfig {
             default_partitions: view.get("num.partitions"),
             default_replication_factor: view.get("default.replication.factor"),
             max_connections: view.get("max.connections"),
-            max_idle: view.optional("connections.max.idle.ms").map(millis),
+            max_idle: view.optional("connections.max.idle.ms").map_or(FOREVER, millis).min(FOREVER),
             max_request_bytes: view.get("socket.request.max.bytes"),
             sasl_mechanisms: items(view.text("sasl.enabled.mechanisms")).map(str::to_owned).collect(),
             max_login_bytes: view.get("sasl.server.max.receive.size"),
             login_timeout: view.duration("socket.connection.setup.timeout.ms"),
             failed_login_delay: view.duration("connection.failed.authentication.delay.ms"),
-            session_lifetime: Some(view.duration("connections.max.reauth.ms").min(CLOCK_STEP))
+            session_lifetime: Some(view.duration("connections.max.reauth.ms").min(FOREVER))
                 .filter(|span| !span.is_zero()),
             allow_without_acl: view.get("allow.everyone.if.no.acl.found"),
             max_fetch_bytes: view.get("fetch.max.bytes"),
@@ -144,8 +144,8 @@ impl BrokerConfig {
             initial_rebalance_delay: view.duration("group.initial.rebalance.delay.ms"),
             session_timeouts: view.duration("group.min.session.timeout.ms")
                 ..=view.duration("group.max.session.timeout.ms"),
-            max_group_size: view.get("group.max.size"),
-            max_consumer_group_size: view.get("group.consumer.max.size"),
+            max_group_size: GROUP_MEMBERS.min(view.get("group.max.size")),
+            max_consumer_group_size: GROUP_MEMBERS.min(view.get("group.consumer.max.size")),
             max_commit_metadata_bytes: view.get("offset.metadata.max.bytes"),
             offsets_retention_ms: view.get::<i64>("offsets.retention.minutes") * 60_000,
             offsets_retention_check_interval: view.duration("offsets.retention.check.interval.ms"),

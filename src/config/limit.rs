@@ -8,7 +8,8 @@ use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 use super::value::items;
 use super::{Limit, Tier};
-use crate::limits::{CLOCK_STEP, LIMIT_VALUE};
+use crate::clock::FOREVER;
+use crate::limits::LIMIT_VALUE;
 use crate::record::Codec;
 
 const MULTIPLES: &[(&str, u64)] =
@@ -56,7 +57,7 @@ impl Measure {
             },
             Self::Rate => scaled(text, MULTIPLES).filter(|&rate| rate > 0).map(Allowance::Is),
             Self::Span if text == "0" => Some(Allowance::Is(0)),
-            Self::Span => scaled(text, SPANS).filter(|&ms| u128::from(ms) <= CLOCK_STEP.as_millis()).map(Allowance::Is),
+            Self::Span => scaled(text, SPANS).filter(|&ms| u128::from(ms) <= FOREVER.as_millis()).map(Allowance::Is),
             Self::Switch => text.parse().ok().map(|is_on| if is_on { Allowance::Unlimited } else { Allowance::Is(0) }),
             Self::Codecs => {
                 let named = |name| Codec::ALL.into_iter().find(|&codec| codec_name(codec) == name);

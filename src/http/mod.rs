@@ -4,6 +4,7 @@ mod autoscale;
 mod brokers;
 mod capacity;
 mod clock;
+mod connection;
 mod error;
 mod faults;
 mod groups;
@@ -20,30 +21,25 @@ mod scope;
 mod send;
 mod topics;
 
-use std::cell::LazyCell;
 use std::io;
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::body::{Body, Bytes};
 use axum::extract::State;
-use axum::extract::connect_info::IntoMakeServiceWithConnectInfo;
 use axum::http::StatusCode;
 use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use axum::response::IntoResponse;
 use axum::routing::get;
-use axum::serve::IncomingStream;
 use axum::{Json, Router, middleware};
 use futures_util::stream;
 use serde_json::json;
-use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
-use tower::Service;
 
 use crate::config::{HostPort, NamespaceName, NamespaceSpec};
 use crate::metrics::Scrape;
 use crate::namespace::{Namespace, Namespaces};
 use crate::published::Published;
+pub use connection::serve;
 use error::ApiError;
 use input::{NoInput, NoQuery};
 use scope::Scoped;
@@ -81,18 +77,7 @@ pub enum HostError {
     Failed(#[from] io::Error),
 }
 
-pub async fn serve(
-    socket: TcpListener,
-    app: App,
-    stopping: impl Future<Output = ()> + Send + 'static,
-) -> io::Result<()> {
-    // Built for the first connection, so that the start does not wait for it.
-    let mut routes = LazyCell::new(|| router(app));
-    let connect = tower::service_fn(move |stream: IncomingStream<'_, TcpListener>| routes.call(stream));
-    axum::serve(socket, connect).with_graceful_shutdown(stopping).await
-}
-
-fn router(app: App) -> IntoMakeServiceWithConnectInfo<Router, SocketAddr> {
+fn router(app: App) -> Router {
     let app = Arc::new(app);
     let control = clock::routes()
         .merge(reset::routes())
@@ -124,7 +109,6 @@ fn router(app: App) -> IntoMakeServiceWithConnectInfo<Router, SocketAddr> {
         .nest_service("/api/v1", control)
         .fallback(async || ApiError::no_path())
         .with_state(app)
-        .into_make_service_with_connect_info()
 }
 
 /// In the words of Microsoft's Event Hubs emulator, for the tools that wait for it.

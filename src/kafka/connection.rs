@@ -27,6 +27,7 @@ use crate::auth::sasl::LoginError;
 use crate::auth::{Caller, Principal};
 use crate::cluster::Broker;
 use crate::fault::Blow;
+use crate::limits::{ANSWER_BYTES, TURN};
 use crate::namespace::{DiskHealth, Namespace};
 use crate::published::Arrival;
 
@@ -43,6 +44,14 @@ pub enum Close {
         "it claims a request of {claimed} bytes, above the {limit} of socket.request.max.bytes or, before a login, sasl.server.max.receive.size; does it speak the listener's protocol?"
     )]
     FrameSize { claimed: i32, limit: usize },
+    #[error("its request of {0} bytes found no memory, which other clients' unfinished requests have taken")]
+    NoRoom(usize),
+    #[error("it has kept others waiting for the memory of a large request that is slow to arrive or to end")]
+    SlowRequest,
+    #[error("it does not read its answers, and the memory for unread answers is short")]
+    Unread,
+    #[error("its {0:?} request would take more than {ANSWER_BYTES} bytes to answer")]
+    AnswerSize(ApiKey),
     #[error("the TLS handshake failed: {0}; does it use TLS, and trust the broker's CA?")]
     Tls(io::Error),
     #[error("it did not finish TLS and SASL within socket.connection.setup.timeout.ms")]
@@ -92,6 +101,7 @@ impl Close {
 /// `home` is the listener's namespace, which is the connection's too unless its login chooses another.
 pub async fn serve(stream: TcpStream, home: Arc<Namespace>, listener: Arc<Listener>, port: Broker) {
     let (Ok(address), Ok(local)) = (stream.peer_addr(), stream.local_addr()) else { return };
+    let Some(_share) = listener.namespaces.commons.admit_connection() else { return };
     let Some(at_home) = home.count_connection() else { return };
     let caller = Caller::new(Principal::anonymous(), address);
     let arrival = Arrival::new(local.ip(), address.ip());
@@ -123,11 +133,7 @@ pub async fn serve(stream: TcpStream, home: Arc<Namespace>, listener: Arc<Listen
             namespace.note_refusal_by_setting("request_bytes", "socket.request.max.bytes", limit);
         }
         Close::Idle if namespace.plan.tier.is_event_hubs() => {
-            namespace.note_refusal_by_setting(
-                "idle",
-                "connections.max.idle.ms",
-                max_idle.unwrap_or_default().as_millis() as usize,
-            );
+            namespace.note_refusal_by_setting("idle", "connections.max.idle.ms", max_idle.as_millis() as usize);
         }
         _ => close.report(namespace, address),
     }
@@ -147,8 +153,7 @@ struct Connection<'a> {
 }
 
 impl<'a> Connection<'a> {
-    async fn run(&mut self, max_idle: Option<Duration>) -> Result<std::convert::Infallible, Close> {
-        let max_idle = max_idle.unwrap_or(crate::limits::CLOCK_STEP);
+    async fn run(&mut self, max_idle: Duration) -> Result<std::convert::Infallible, Close> {
         // In real time: when a test moves the namespace's clock, its clients have not been silent.
         let mut idle = pin!(tokio::time::sleep(max_idle));
         loop {
@@ -163,7 +168,7 @@ impl<'a> Connection<'a> {
     }
 
     async fn handle_arrived(&mut self) -> Result<(), Close> {
-        let mut produces = Vec::new();
+        let (mut produces, mut turn_ends) = (Vec::new(), None);
         self.disk_health = self.client.namespace.disk_health();
         loop {
             let (mut cx, body) = match self.next_request() {
@@ -190,6 +195,10 @@ impl<'a> Connection<'a> {
                 self.produce(std::mem::take(&mut produces)).await?;
                 let reply = self.reply(&cx, body).await?;
                 self.answer(&cx, reply);
+                if self.inbox.has_frame() && *turn_ends.get_or_insert_with(|| Instant::now() + TURN) < Instant::now() {
+                    tokio::task::yield_now().await;
+                    turn_ends = None;
+                }
             }
         }
     }
@@ -209,7 +218,7 @@ impl<'a> Connection<'a> {
         let reply = if hit.blow == Blow::Disconnect { Reply::default() } else { self.reply(&cx, body).await? };
         match hit.blow {
             Blow::Disconnect | Blow::LoseAnswer => {
-                return self.outbox.send().await.map_err(Close::Io).and(Err(Close::Fault));
+                return self.outbox.send().await.and(Err(Close::Fault));
             }
             Blow::Delay(span) => {
                 self.outbox.wait_for(async move {
@@ -229,6 +238,7 @@ impl<'a> Connection<'a> {
     }
 
     fn next_request(&mut self) -> Result<Option<(Context<'a>, Bytes)>, Close> {
+        self.inbox.release_frame();
         let frame = if self.outbox.has_room() { self.inbox.next_frame()? } else { None };
         frame.map(|frame| Context::read(self.client, frame)).transpose()
     }
@@ -237,13 +247,21 @@ impl<'a> Connection<'a> {
         if requests.is_empty() {
             return Ok(());
         }
-        for ((cx, _), reply) in requests.iter().zip(produce::handle_all(&requests)) {
-            let reply = reply?;
-            // Without acknowledgements, not reading is the only way to slow a producer down.
-            let pause = reply.hold.filter(|_| reply.is_silent());
-            self.answer(cx, reply);
-            if let Some(hold) = pause {
-                self.park(cx.namespace.wait_out(hold)).await?;
+        let mut rest = &requests[..];
+        while !rest.is_empty() {
+            let (replies, is_turn_over) = produce::handle_some(rest);
+            for reply in replies {
+                let (cx, _) = rest.split_off_first().expect("each reply has its request");
+                let reply = reply?;
+                // Without acknowledgements, not reading is the only way to slow a producer down.
+                let pause = reply.hold.filter(|_| reply.is_silent());
+                self.answer(cx, reply);
+                if let Some(hold) = pause {
+                    self.park(cx.namespace.wait_out(hold)).await?;
+                }
+            }
+            if is_turn_over {
+                tokio::task::yield_now().await;
             }
         }
         // The fetches that these writes have woken go out first: a record's latency ends at its consumer.
@@ -286,9 +304,8 @@ impl<'a> Connection<'a> {
     async fn exchange(&mut self) -> Result<(), Close> {
         tokio::select! {
             biased;
-            sent = self.outbox.send(), if !self.outbox.is_empty() => Ok(sent?),
-            received = self.inbox.receive(), if self.inbox.has_room() => received,
-            else => std::future::pending().await,
+            sent = self.outbox.send(), if !self.outbox.is_empty() => sent,
+            received = self.inbox.receive() => received,
         }
     }
 }

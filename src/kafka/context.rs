@@ -1,25 +1,26 @@
 //! What a handler knows besides its request: who asks, at which version, and of which namespace.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{ApiKey, RequestHeader};
-use kafka_protocol::protocol::{Decodable, StrBytes, decode_request_header_from_buffer};
+use kafka_protocol::protocol::{Decodable, Encodable, StrBytes};
 use uuid::Uuid;
 
-use super::Listener;
 use super::apis::Api;
 use super::connection::Close;
 use super::failure::Failure;
+use super::{Listener, metered};
 use crate::auth::keys::Grant;
 use crate::auth::{Caller, Operation, Principal, Resource};
 use crate::capacity::Limit;
 use crate::clock::Now;
 use crate::cluster::Broker;
 use crate::config::HostPort;
+use crate::limits::ANSWER_BYTES;
 use crate::namespace::{Hit, Namespace, Topic};
 use crate::published::Arrival;
 
@@ -61,6 +62,8 @@ pub struct Context<'a> {
     pub arrived: Now,
     /// The fault that has struck this request.
     pub hit: Option<Box<Hit>>,
+    /// The memory that has been claimed for its answer.
+    cost: AtomicUsize,
 }
 
 impl<'a> Context<'a> {
@@ -73,10 +76,21 @@ impl<'a> Context<'a> {
         if !api.serves(version) && api.key != ApiKey::ApiVersions {
             return Err(Close::UnknownVersion { api: api.key, version });
         }
-        let header =
-            decode_request_header_from_buffer(&mut frame).map_err(|error| Close::Malformed(error.to_string()))?;
+        let header = metered::decode(&mut frame, api.key.request_header_version(version)).map_err(Close::Malformed)?;
         let namespace = &client.namespace;
-        Ok((Self { client, namespace, api, version, header, arrived: namespace.clock.now(), hit: None }, frame))
+        Ok((
+            Self {
+                client,
+                namespace,
+                api,
+                version,
+                header,
+                arrived: namespace.clock.now(),
+                hit: None,
+                cost: AtomicUsize::new(0),
+            },
+            frame,
+        ))
     }
 
     /// Records in the metrics that the request is answered, and will be `held` before its answer goes out.
@@ -86,8 +100,26 @@ impl<'a> Context<'a> {
     }
 
     pub fn decode<R: Decodable>(&self, mut body: Bytes) -> Result<R, Close> {
-        R::decode(&mut body, self.version)
+        metered::decode(&mut body, self.version)
             .map_err(|error| Close::Malformed(format!("{:?} v{}: {error}", self.api.key, self.version)))
+    }
+
+    /// For where a short request can ask for the same large thing many times. Once this has returned false the request
+    /// gets no answer, so the handler need only stop.
+    pub fn affords(&self, entries: usize, bytes: usize) -> bool {
+        /// About what an entry of a response takes before it is encoded.
+        const ENTRY_BYTES: usize = 200;
+        self.cost.fetch_add(entries * ENTRY_BYTES + bytes, Ordering::Relaxed);
+        self.check_cost().is_ok()
+    }
+
+    /// The same for one part of a response, which has so many `entries` in it.
+    pub fn affords_part(&self, part: &impl Encodable, entries: usize) -> bool {
+        self.affords(1 + entries, part.compute_size(self.version).unwrap_or_default())
+    }
+
+    pub fn check_cost(&self) -> Result<(), Close> {
+        if self.cost.load(Ordering::Relaxed) > ANSWER_BYTES { Err(Close::AnswerSize(self.api.key)) } else { Ok(()) }
     }
 
     pub fn client_id(&self) -> &str {

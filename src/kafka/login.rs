@@ -51,7 +51,7 @@ pub async fn admit(stream: TcpStream, stranger: Client) -> Result<Admitted, Clos
         if !admitted.client.listener.has_optional_login {
             return Ok(admitted);
         }
-        let deadline = admitted.client.namespace.config().max_idle.unwrap_or(crate::limits::CLOCK_STEP);
+        let deadline = admitted.client.namespace.config().max_idle;
         return Box::pin(timeout(deadline, offer_login(admitted))).await.or(Err(Close::Idle))?;
     }
     // Boxed, so that a connection does not carry the handshakes' state for life.
@@ -106,8 +106,9 @@ async fn shake_hands(stream: TcpStream, mut client: Client) -> Result<Admitted, 
 
 impl Admitted {
     fn new(client: Client, (reader, writer): (transport::Reader, transport::Writer)) -> Self {
-        let inbox = Inbox::new(reader, client.namespace.config().max_request_bytes);
-        Self { client, inbox, outbox: Outbox::new(writer), lease: None }
+        let commons = &client.listener.namespaces.commons;
+        let inbox = Inbox::new(reader, client.namespace.config().max_request_bytes, commons.arriving.clone());
+        Self { outbox: Outbox::new(writer, &commons.unread), client, inbox, lease: None }
     }
 }
 
@@ -129,7 +130,7 @@ impl Lease {
             return Err(Close::SessionEnded);
         }
         // Earlier answers go out first and may be held, so the short deadline of a first login would be wrong.
-        let deadline = cx.namespace.config().max_idle.unwrap_or(crate::limits::CLOCK_STEP);
+        let deadline = cx.namespace.config().max_idle;
         let login = Login { client: cx.client, inbox, outbox, renews: Some(self.mechanism), asking: None };
         Ok(timeout(deadline, login.run(cx, body)).await.or(Err(Close::Idle))??.1)
     }
@@ -267,7 +268,7 @@ impl<'a> Login<'a> {
     async fn send_token(&mut self, token: String, lifetime: Option<Duration>) -> Result<(), Close> {
         let Some(cx) = self.asking.take() else {
             self.outbox.push(Reply::bare(token.as_bytes())?);
-            return Ok(self.outbox.send().await?);
+            return self.outbox.send().await;
         };
         let response = SaslAuthenticateResponse::default()
             .with_error_message(None)
@@ -288,6 +289,6 @@ impl<'a> Login<'a> {
     async fn send(&mut self, cx: &Context<'_>, reply: Reply) -> Result<(), Close> {
         cx.count(Duration::ZERO);
         self.outbox.push(reply);
-        Ok(self.outbox.send().await?)
+        self.outbox.send().await
     }
 }

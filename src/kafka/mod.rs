@@ -8,6 +8,7 @@ mod faults;
 mod inbox;
 mod listener;
 mod login;
+mod metered;
 mod outbox;
 mod reply;
 mod requests;

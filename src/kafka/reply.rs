@@ -10,6 +10,7 @@ use super::connection::Close;
 use super::context::Context;
 use crate::capacity::Limit;
 use crate::fault::Blow;
+use crate::limits::ANSWER_BYTES;
 use crate::log::FileRange;
 use crate::namespace::Hold;
 
@@ -56,7 +57,12 @@ impl Reply {
 
 pub fn encode<R: Encodable + HeaderVersion>(cx: &Context<'_>, response: &R, version: i16) -> Result<Vec<u8>, Close> {
     const HEADER_ROOM: usize = 16;
-    let mut frame = Vec::with_capacity(HEADER_ROOM + response.compute_size(version).map_err(unencodable)?);
+    cx.check_cost()?;
+    let size = response.compute_size(version).map_err(unencodable)?;
+    if size > ANSWER_BYTES {
+        return Err(Close::AnswerSize(cx.api.key));
+    }
+    let mut frame = Vec::with_capacity(HEADER_ROOM + size);
     frame.put_bytes(0, SIZE_BYTES);
     let header = ResponseHeader::default().with_correlation_id(cx.header.correlation_id);
     header.encode(&mut frame, R::header_version(version)).map_err(unencodable)?;

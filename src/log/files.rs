@@ -41,11 +41,8 @@ impl FileCache {
 
     /// A cache that leaves half of the process's descriptors to its connections.
     pub fn for_process() -> Arc<Self> {
-        #[cfg(unix)]
-        let allowed = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
-        #[cfg(not(unix))]
-        let allowed = None::<u64>;
-        Self::new(allowed.map_or(limits::OPEN_FILES, |allowed| limits::OPEN_FILES.min(allowed as usize / 2)))
+        let allowed = crate::commons::file_limit();
+        Self::new(allowed.map_or(limits::OPEN_FILES, |allowed| limits::OPEN_FILES.min(allowed / 2)))
     }
 
     /// Makes a call on the file system. If the process is out of descriptors, the cache gives up its own.

@@ -6,8 +6,10 @@ use std::time::Duration;
 
 use super::partition::Partition;
 use super::{Namespace, OFFSETS_TOPIC, Topic};
+use crate::clock::FOREVER;
 use crate::config::BrokerConfig;
 use crate::group::Group;
+use crate::tasks::survive;
 
 /// Keeps an interval of zero from taking a core.
 const MIN_INTERVAL: Duration = Duration::from_millis(10);
@@ -51,26 +53,24 @@ impl Namespace {
         self.storage.sync_and_delete().and(self.storage.flush())
     }
 
-    async fn every(self: &Arc<Self>, interval: fn(&BrokerConfig) -> Duration, chore: fn(&Self)) {
+    pub(super) async fn every(self: &Arc<Self>, interval: fn(&BrokerConfig) -> Duration, chore: fn(&Self)) {
         // Counted from the start of a chore, so that a step of the clock during one is not slept through.
         let mut last = self.clock.now().instant;
         loop {
-            self.clock
-                .sleep_until(last + interval(&self.config()).clamp(MIN_INTERVAL, crate::limits::CLOCK_STEP))
-                .await;
+            self.clock.sleep_until(last + interval(&self.config()).clamp(MIN_INTERVAL, FOREVER)).await;
             last = self.clock.now().instant;
             self.rewriting(chore).await;
         }
     }
 
-    /// Runs work on the files in the background, unless the namespace is stopping.
+    /// Runs work on the files in the background, unless the namespace is stopping. A panic ends only this run.
     pub(super) async fn chore<T: Send + 'static>(
         self: &Arc<Self>,
         chore: impl FnOnce(&Self) -> T + Send + 'static,
     ) -> Option<T> {
         self.blocking(|namespace| {
             let _at_work = namespace.storage.chores.read();
-            (!namespace.stopping.is_cancelled()).then(|| chore(namespace))
+            (!namespace.stopping.is_cancelled()).then(|| survive(|| chore(namespace))).flatten()
         })
         .await
     }

@@ -6,16 +6,18 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 
 use super::{DEFAULT_NAME, Namespace};
+use crate::commons::Commons;
 
 /// Whoever serves a client of a namespace found here does so within [`Namespace::clients`], which its removal ends.
 pub struct Namespaces {
     pub default: Arc<Namespace>,
+    pub commons: Commons,
     others: RwLock<BTreeMap<String, Arc<Namespace>>>,
 }
 
 impl Namespaces {
     pub fn new(default: Arc<Namespace>) -> Self {
-        Self { default, others: RwLock::default() }
+        Self { default, commons: Commons::default(), others: RwLock::default() }
     }
 
     /// Case does not matter.

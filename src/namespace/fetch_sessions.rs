@@ -8,6 +8,8 @@ use indexmap::IndexMap;
 use parking_lot::Mutex;
 use uuid::Uuid;
 
+use crate::limits::SESSION_PARTITIONS;
+
 /// When all slots are taken, a session that has been unused for this long gives up its own.
 const EVICTABLE_AFTER: Duration = Duration::from_secs(120);
 
@@ -52,13 +54,16 @@ struct Session {
 pub struct FetchSessions(Mutex<HashMap<i32, Session>>);
 
 impl FetchSessions {
-    /// Returns the new session's id, or `None` if all `slots` are taken.
+    /// Returns the new session's id, or `None` if all `slots` are taken or its partitions do not fit.
     pub fn open(&self, now: Instant, slots: usize, uses_ids: bool, partitions: &[SessionPartition]) -> Option<i32> {
         let mut sessions = self.0.lock();
-        if sessions.len() >= slots {
+        let is_full = |sessions: &HashMap<i32, Session>| {
+            sessions.len() >= slots || partition_count(sessions) + partitions.len() > SESSION_PARTITIONS
+        };
+        if is_full(&sessions) {
             sessions.retain(|_, session| now < session.last_used + EVICTABLE_AFTER);
         }
-        if sessions.len() >= slots || partitions.is_empty() {
+        if is_full(&sessions) || partitions.is_empty() {
             return None;
         }
         let id = std::iter::repeat_with(|| fastrand::i32(1..)).find(|id| !sessions.contains_key(id))?;
@@ -93,6 +98,7 @@ impl FetchSessions {
             return Err(SessionError::WrongNaming);
         }
         (session.next_epoch, session.last_used) = (epoch.checked_add(1).unwrap_or(1), now);
+        let known_before = session.partitions.len();
         for wanted in changed {
             let known = session.partitions.entry(key(&wanted)).or_insert_with(|| wanted.clone());
             *known = SessionPartition { marks: known.marks, ..wanted };
@@ -100,7 +106,12 @@ impl FetchSessions {
         for key in &forgotten {
             session.partitions.swap_remove(key);
         }
-        Ok(session.partitions.values().cloned().collect())
+        let all: Vec<_> = session.partitions.values().cloned().collect();
+        if all.len() > known_before && partition_count(&sessions) > SESSION_PARTITIONS {
+            sessions.remove(&id);
+            return Err(SessionError::Unknown);
+        }
+        Ok(all)
     }
 
     /// Notes what an answer told of each partition, and whether it had records. Those that had go to
@@ -120,6 +131,10 @@ impl FetchSessions {
             session.partitions.extend(served);
         }
     }
+}
+
+fn partition_count(sessions: &HashMap<i32, Session>) -> usize {
+    sessions.values().map(|session| session.partitions.len()).sum()
 }
 
 fn key(wanted: &SessionPartition) -> (TopicRef, i32) {

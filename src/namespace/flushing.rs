@@ -17,6 +17,7 @@ use super::Namespace;
 use super::partition::{Partition, State};
 use super::storage::{Storage, in_parallel};
 use crate::limits::FLUSH_INTERVAL;
+use crate::tasks::survive;
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -207,7 +208,7 @@ impl Namespace {
                 flushing.has_unflushed.notified().await;
                 tokio::time::sleep(FLUSH_INTERVAL).await;
                 // A failure has been logged, and its partition is due again.
-                let _ = self.blocking(|namespace| namespace.storage.flush()).await;
+                self.blocking(|namespace| survive(|| namespace.storage.flush())).await;
                 flushing.has_flushed.notify_one();
             }
         };

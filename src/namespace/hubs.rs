@@ -11,9 +11,9 @@ use super::receive::Seat;
 use super::{Namespace, Topic, TopicError, WriteError};
 use crate::auth::sas::TokenError;
 use crate::capacity::{Limit, Refusal};
+use crate::clock::FOREVER;
 use crate::config::{DEFAULT_CONSUMER_GROUP, InvalidGroupName, check_group_name};
 use crate::event::value::Malformed;
-use crate::limits::CLOCK_STEP;
 use crate::log::Arrival;
 use crate::metrics::Scrape;
 use crate::metrics::series::{AMQP_OWNER_EPOCH, AMQP_OWNERS, AMQP_RECEIVERS, AMQP_STEALS, SERVER_BUSY};
@@ -148,7 +148,7 @@ impl Namespace {
 
     /// Describing a hub uses up some of the budget, but is answered at once even when there is none.
     pub fn charge_for_description(&self) {
-        let _ = self.admit_management(1, CLOCK_STEP);
+        let _ = self.admit_management(1, FOREVER);
     }
 
     pub(super) fn server_busy(&self, hub: &Topic, refusal: Refusal) -> HubError {

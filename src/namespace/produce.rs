@@ -12,7 +12,7 @@ use crate::capacity::{Load, Place};
 use crate::clock::Now;
 use crate::log::{AppendError, Log};
 use crate::producer::{Placed, ProducerError};
-use crate::record::{BatchError, Header, NotStored, Weighed, WriteRules};
+use crate::record::{BatchError, Expansion, Header, NotStored, Weighed, WriteRules};
 use crate::txn::{Flow, TxnError};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -57,13 +57,28 @@ pub struct InTransaction<'a> {
 
 impl Write {
     pub fn check(topic: &Arc<Topic>, partition: i32, batch: Bytes, now: Now) -> Result<Self, WriteError> {
+        Self::check_within(topic, partition, batch, now, &mut Expansion::default())
+    }
+
+    /// For one of several batches of a request.
+    pub fn check_within(
+        topic: &Arc<Topic>,
+        partition: i32,
+        batch: Bytes,
+        now: Now,
+        expansion: &mut Expansion,
+    ) -> Result<Self, WriteError> {
         if topic.is_internal {
             return Err(WriteError::Internal);
         }
         if !topic.has_partition(partition) {
             return Err(WriteError::UnknownPartition);
         }
-        Ok(Self { weighed: topic.config.write.accept(batch, now.unix_ms)?, topic: topic.clone(), partition })
+        Ok(Self {
+            weighed: topic.config.write.accept_within(batch, now.unix_ms, expansion)?,
+            topic: topic.clone(),
+            partition,
+        })
     }
 
     /// For a batch that the broker made of events. The limit on their size applied to them as they travelled.

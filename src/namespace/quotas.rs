@@ -54,6 +54,11 @@ impl Namespace {
         self.check_quota(Limit::KafkaGroups, self.groups.by_id.len() + 1)
     }
 
+    /// Whatever the tier.
+    pub fn has_room_for_group(&self, id: &str) -> bool {
+        self.groups.by_id.contains_key(id) || self.groups.by_id.len() < crate::limits::GROUPS
+    }
+
     /// Counts a connection for as long as the result lives, unless there are too many.
     pub fn count_connection(&self) -> Option<Counted> {
         let (counted, most) = (Counted(self.metrics.connections.clone()), self.config().max_connections);

@@ -13,8 +13,9 @@ use super::storage::run_checks;
 use super::throttle::Receive;
 use super::{Hold, HubError, Namespace, Topic};
 use crate::capacity::{Direction, Load};
+use crate::clock::FOREVER;
 use crate::event::{Address, Position, offset_of, sequence_from};
-use crate::limits::{CLOCK_STEP, RECEIVER_READ_BYTES, RECEIVER_READ_EVENTS};
+use crate::limits::{RECEIVER_READ_BYTES, RECEIVER_READ_EVENTS};
 use crate::log::{Arrival, Log, ReadLimit};
 use crate::ownership::Claim;
 use crate::record::{Batch, BatchError, Codec, Header, Record, Records};
@@ -232,7 +233,7 @@ impl Receiver {
         self.hub.traffic.outgoing.add(load);
         let share = [((self.hub.id, self.partition), load)];
         // A receiver waits however long it takes, so it is never refused.
-        Ok(namespace.admit_traffic(Direction::Egress, share.into_iter(), CLOCK_STEP).unwrap_or_else(Some))
+        Ok(namespace.admit_traffic(Direction::Egress, share.into_iter(), FOREVER).unwrap_or_else(Some))
     }
 }
 

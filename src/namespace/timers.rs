@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::Namespace;
+use crate::tasks::survive;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Owner {
@@ -66,11 +67,11 @@ impl Namespace {
         let _turn = self.timers.firing.lock();
         let now = self.clock.now().instant;
         while let Some(owner) = self.timers.pop_due(now) {
-            match owner {
+            survive(|| match owner {
                 Owner::Group(id) => self.tick_group(&id),
                 Owner::Transaction(id) => self.tick_transaction(&id),
                 Owner::Autoscale => self.tick_autoscale(),
-            }
+            });
         }
     }
 

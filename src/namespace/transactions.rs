@@ -89,6 +89,10 @@ impl Namespace {
         self.transactions.by_id.get(id).map(|slot| slot.0.clone())
     }
 
+    pub fn has_room_for_transactional_id(&self, id: &str) -> bool {
+        self.transactions.by_id.contains_key(id) || self.transactions.by_id.len() < crate::limits::TRANSACTIONAL_IDS
+    }
+
     pub fn transactional_ids(&self) -> Vec<String> {
         let mut ids: Vec<_> = self.transactions.by_id.iter().map(|slot| slot.key().clone()).collect();
         ids.sort_unstable();

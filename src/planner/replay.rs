@@ -10,9 +10,8 @@ use super::load::Span;
 use super::rates::{Quantity, Rates};
 use crate::autoscale::{Decision, Engine, Metric, Pace, Setting, Source};
 use crate::capacity::{Demand, Direction, Gate, Hold, Limit, Load, Plan, Reading, Step, Verdict};
-use crate::clock::Now;
+use crate::clock::{FOREVER, Now};
 use crate::config::Allowance;
-use crate::limits::CLOCK_STEP;
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -157,7 +156,7 @@ impl Replay {
     /// Whether the units have that much CPU.
     fn work(&mut self, percent: f64) -> bool {
         let (wanted, available) = (percent / 100.0, f64::from(self.gate.units()));
-        self.gate.admit(self.now.instant, Demand::Cpu(Duration::from_secs_f64(wanted.min(available))), CLOCK_STEP);
+        self.gate.admit(self.now.instant, Demand::Cpu(Duration::from_secs_f64(wanted.min(available))), FOREVER);
         self.gauges.had_cpu_value = true;
         wanted <= available
     }
@@ -169,7 +168,7 @@ impl Replay {
         let last = Load { events: load.events.min(self.gauges.plan.amount(Limit::Credits).is_some().into()), bytes: 0 };
         load -= last;
         for load in [load, last].into_iter().filter(|load| *load != Load::default()) {
-            flow.hold = match self.gate.admit(self.now.instant, Demand::Traffic(direction, load, &[]), CLOCK_STEP) {
+            flow.hold = match self.gate.admit(self.now.instant, Demand::Traffic(direction, load, &[]), FOREVER) {
                 Verdict::Admit => None,
                 Verdict::Hold(hold) | Verdict::Refuse(hold) => Some(hold),
             };

@@ -8,15 +8,31 @@ use bytes::{Buf, BufMut};
 use zstd::zstd_safe::DCtx;
 
 use super::BatchError;
-use crate::limits::DECOMPRESSED_BATCH_BYTES;
+use crate::limits::{DECOMPRESSED_BATCH_BYTES, DECOMPRESSED_REQUEST_BYTES};
 
 /// The Java client frames snappy blocks behind this magic and two version numbers; librdkafka sends one bare block.
 const XERIAL_HEADER: &[u8; 16] = b"\x82SNAPPY\0\0\0\0\x01\0\0\0\x01";
 const XERIAL_MAGIC_BYTES: usize = 8;
 const XERIAL_BLOCK_BYTES: usize = 32 << 10;
+/// Three bytes of snappy make at most 64, so a block that claims more gets no memory.
+const SNAPPY_MAX_RATIO: usize = 22;
+/// What setting up a decoder counts as, however little comes out of it.
+const DECODER_BYTES: usize = 4 << 10;
 
 /// Enough for the 2 MiB window of the Java client's frames. A zstd context that has grown larger is not kept.
 const KEPT_CONTEXT_BYTES: usize = 4 << 20;
+
+/// What the batches of one request have grown to.
+#[derive(Default)]
+pub struct Expansion {
+    pub spent: usize,
+}
+
+impl Expansion {
+    pub(super) fn left(&self) -> usize {
+        DECOMPRESSED_REQUEST_BYTES.saturating_sub(self.spent)
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Codec {
@@ -40,14 +56,26 @@ impl Codec {
     }
 
     pub fn decompress(self, data: &[u8]) -> Result<Cow<'_, [u8]>, BatchError> {
-        let plain = match self {
+        self.decompress_within(data, &mut Expansion::default())
+    }
+
+    /// The work is charged whether or not it succeeds.
+    pub(super) fn decompress_within<'a>(
+        self,
+        data: &'a [u8],
+        expansion: &mut Expansion,
+    ) -> Result<Cow<'a, [u8]>, BatchError> {
+        let mut plain = Plain { bytes: Vec::new(), limit: expansion.left().min(DECOMPRESSED_BATCH_BYTES) };
+        let done = match self {
             Self::None => return Ok(Cow::Borrowed(data)),
-            Self::Gzip => read_bounded(flate2::bufread::MultiGzDecoder::new(data), data.len()),
-            Self::Snappy => unsnap(data),
-            Self::Lz4 => read_bounded(lz4_flex::frame::FrameDecoder::new(data), data.len()),
-            Self::Zstd => unzstd(data),
+            _ if plain.limit == 0 => return Err(BatchError::ExpandsTooFar),
+            Self::Gzip => plain.read(flate2::bufread::MultiGzDecoder::new(data), data.len()),
+            Self::Snappy => plain.unsnap(data),
+            Self::Lz4 => plain.read(lz4_flex::frame::FrameDecoder::new(data), data.len()),
+            Self::Zstd => plain.unzstd(data),
         };
-        plain.map(Cow::Owned).map_err(|error| match error.kind() {
+        expansion.spent += plain.bytes.len().max(DECODER_BYTES);
+        done.map(|()| Cow::Owned(plain.bytes)).map_err(|error| match error.kind() {
             io::ErrorKind::FileTooLarge => BatchError::ExpandsTooFar,
             _ => BatchError::Undecodable(self),
         })
@@ -85,45 +113,61 @@ impl Codec {
     }
 }
 
-fn within_limit(size: usize) -> io::Result<()> {
-    if size > DECOMPRESSED_BATCH_BYTES { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(()) }
+/// A batch's body as it is decompressed.
+struct Plain {
+    bytes: Vec<u8>,
+    limit: usize,
 }
 
-fn read_bounded(decoder: impl Read, packed_size: usize) -> io::Result<Vec<u8>> {
-    let mut plain = Vec::with_capacity(DECOMPRESSED_BATCH_BYTES.min(packed_size * 4));
-    decoder.take(DECOMPRESSED_BATCH_BYTES as u64 + 1).read_to_end(&mut plain)?;
-    within_limit(plain.len())?;
-    Ok(plain)
-}
-
-fn unzstd(data: &[u8]) -> io::Result<Vec<u8>> {
-    thread_local! {
-        /// Making one takes longer than decompressing a small batch.
-        static SPARE: Cell<Option<DCtx<'static>>> = const { Cell::new(None) };
+impl Plain {
+    fn check(&self, size: usize) -> io::Result<()> {
+        if size > self.limit { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(()) }
     }
-    let mut context = SPARE.take().unwrap_or_default();
-    let plain = read_bounded(zstd::Decoder::with_context(data, &mut context), data.len())?;
-    SPARE.set((context.sizeof() <= KEPT_CONTEXT_BYTES).then_some(context));
-    Ok(plain)
-}
 
-fn unsnap(data: &[u8]) -> io::Result<Vec<u8>> {
-    let mut plain = Vec::new();
-    let mut add_block = |block: &[u8]| -> io::Result<()> {
-        let (start, size) = (plain.len(), snap::raw::decompress_len(block)?);
-        within_limit(start + size)?;
-        plain.resize(start + size, 0);
-        snap::raw::Decoder::new().decompress(block, &mut plain[start..])?;
+    /// In steps, since `read_to_end` alone would set aside up to twice the limit.
+    fn read(&mut self, mut decoder: impl Read, packed_size: usize) -> io::Result<()> {
+        loop {
+            let size = self.bytes.len();
+            let room = size.max(packed_size * 4).max(DECODER_BYTES).min(self.limit + 1 - size);
+            self.bytes.reserve_exact(room);
+            if decoder.by_ref().take(room as u64).read_to_end(&mut self.bytes)? < room {
+                return Ok(());
+            }
+            self.check(self.bytes.len())?;
+        }
+    }
+
+    fn unzstd(&mut self, data: &[u8]) -> io::Result<()> {
+        thread_local! {
+            /// Making one takes longer than decompressing a small batch.
+            static SPARE: Cell<Option<DCtx<'static>>> = const { Cell::new(None) };
+        }
+        let mut context = SPARE.take().unwrap_or_default();
+        self.read(zstd::Decoder::with_context(data, &mut context), data.len())?;
+        SPARE.set((context.sizeof() <= KEPT_CONTEXT_BYTES).then_some(context));
         Ok(())
-    };
-    if data.starts_with(&XERIAL_HEADER[..XERIAL_MAGIC_BYTES]) {
+    }
+
+    fn unsnap(&mut self, data: &[u8]) -> io::Result<()> {
+        if !data.starts_with(&XERIAL_HEADER[..XERIAL_MAGIC_BYTES]) {
+            return self.unsnap_block(data);
+        }
         let mut blocks = data.get(XERIAL_HEADER.len()..).ok_or(io::ErrorKind::UnexpectedEof)?;
         while !blocks.is_empty() {
             let size = blocks.try_get_u32()? as usize;
-            add_block(blocks.split_off(..size).ok_or(io::ErrorKind::UnexpectedEof)?)?;
+            self.unsnap_block(blocks.split_off(..size).ok_or(io::ErrorKind::UnexpectedEof)?)?;
         }
-    } else {
-        add_block(data)?;
+        Ok(())
     }
-    Ok(plain)
+
+    fn unsnap_block(&mut self, block: &[u8]) -> io::Result<()> {
+        let (start, size) = (self.bytes.len(), snap::raw::decompress_len(block)?);
+        self.check(start + size)?;
+        if size > block.len() * SNAPPY_MAX_RATIO {
+            return Err(io::ErrorKind::InvalidData.into());
+        }
+        self.bytes.resize(start + size, 0);
+        snap::raw::Decoder::new().decompress(block, &mut self.bytes[start..])?;
+        Ok(())
+    }
 }

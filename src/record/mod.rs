@@ -15,7 +15,7 @@ use std::borrow::Cow;
 use bytes::Bytes;
 
 pub use builder::BatchBuilder;
-pub use codec::Codec;
+pub use codec::{Codec, Expansion};
 pub use header::{Header, Producer};
 pub use marker::Outcome;
 pub use records::{Headers, Record, Records, put_unsigned_varint};

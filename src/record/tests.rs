@@ -2,7 +2,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::config::{Layers, Overrides, TopicConfig};
-use crate::limits::DECOMPRESSED_BATCH_BYTES;
+use crate::limits::{DECOMPRESSED_BATCH_BYTES, DECOMPRESSED_REQUEST_BYTES, RECORD_ERRORS};
 
 pub fn batch_like(header: Header, records: &[(&str, Option<&str>)]) -> Weighed {
     let mut builder = BatchBuilder::new(header);
@@ -51,6 +51,23 @@ fn a_zstd_frame_that_is_cut_short_is_refused_and_does_not_affect_the_next() {
         assert_eq!(Codec::Zstd.decompress(&frame).unwrap(), &b"whole"[..]);
         assert_eq!(Codec::Zstd.decompress(&frame[..frame.len() - 1]), Err(BatchError::Undecodable(Codec::Zstd)));
     }
+}
+
+#[test]
+fn the_batches_of_a_request_share_a_bound() {
+    let batch = batch_like(Header { codec: Codec::Lz4, ..Header::plain(0) }, &[("key", Some(&"v".repeat(10_000)))]);
+    let mut expansion = Expansion { spent: DECOMPRESSED_REQUEST_BYTES - 25_000 };
+    let outcomes = [(); 4].map(|()| rules().accept_within(batch.batch.bytes.clone(), 0, &mut expansion).err());
+    assert_eq!(outcomes, [None, None, Some(BatchError::ExpandsTooFar), Some(BatchError::ExpandsTooFar)]);
+    let uncompressed = batch_like(Header::plain(0), &[("key", None)]).batch.bytes;
+    assert!(rules().accept_within(uncompressed, 0, &mut expansion).is_ok());
+}
+
+#[test]
+fn only_the_first_bad_records_are_listed() {
+    let sent = batch_like(Header::plain(0), &vec![("key", None); 2 * RECORD_ERRORS]).batch.bytes;
+    let refusal = WriteRules { max_ms_before: 0, ..rules() }.accept(sent, 1);
+    assert!(matches!(refusal, Err(BatchError::Records(bad)) if bad.len() == RECORD_ERRORS));
 }
 
 #[test]

@@ -2,10 +2,12 @@
 
 use bytes::Bytes;
 
-use super::{Batch, BatchBuilder, Codec, Header, Record, Records, Weighed};
-use crate::limits::DECOMPRESSED_BATCH_BYTES;
+use super::{Batch, BatchBuilder, Codec, Expansion, Header, Record, Records, Weighed};
+use crate::limits::{DECOMPRESSED_BATCH_BYTES, DECOMPRESSED_REQUEST_BYTES, RECORD_ERRORS};
 
 const NO_TIMESTAMP: i64 = -1;
+/// About what it takes to tell a producer of one bad record.
+const BAD_RECORD_BYTES: usize = 512;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BatchError {
@@ -21,7 +23,9 @@ pub enum BatchError {
     UnknownCodec(i16),
     #[error("The batch cannot be decompressed as {}.", .0.name())]
     Undecodable(Codec),
-    #[error("The batch decompresses to more than {DECOMPRESSED_BATCH_BYTES} bytes.")]
+    #[error(
+        "A batch may decompress to {DECOMPRESSED_BATCH_BYTES} bytes, and those of a request to {DECOMPRESSED_REQUEST_BYTES}."
+    )]
     ExpandsTooFar,
     #[error("The batch has {size} bytes, and max.message.bytes is {limit}.")]
     TooLarge { size: usize, limit: usize },
@@ -73,12 +77,17 @@ pub struct WriteRules {
 impl WriteRules {
     /// Checks what a client sent for one partition and returns the batch to store.
     pub fn accept(&self, bytes: Bytes, now_ms: i64) -> Result<Weighed, BatchError> {
+        self.accept_within(bytes, now_ms, &mut Expansion::default())
+    }
+
+    /// The same for one of several batches of a request.
+    pub fn accept_within(&self, bytes: Bytes, now_ms: i64, expansion: &mut Expansion) -> Result<Weighed, BatchError> {
         self.check_size(bytes.len())?;
         let batch = Batch::parse(bytes)?;
         let header = batch.header;
         check_header(&header)?;
 
-        let body = batch.body()?;
+        let body = header.codec.decompress_within(&batch.bytes[Header::SIZE..], expansion)?;
         let (mut payload_bytes, mut max_timestamp, mut in_order, mut bad) = (0, NO_TIMESTAMP, true, Vec::new());
         for (index, record) in (0..).zip(Records::new(&header, &body)) {
             let record = record?;
@@ -87,6 +96,10 @@ impl WriteRules {
             in_order &= record.offset == i64::from(index);
             if let Some(fault) = self.fault(&header, &record, now_ms) {
                 bad.push(BadRecord { index, fault });
+                expansion.spent += BAD_RECORD_BYTES;
+                if bad.len() == RECORD_ERRORS || expansion.left() == 0 {
+                    break;
+                }
             }
         }
         if !bad.is_empty() {

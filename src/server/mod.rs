@@ -93,7 +93,7 @@ impl Server {
             published: host.published.clone(),
             is_local: http_address.ip().is_loopback(),
         };
-        tasks.spawn(http::serve(http.socket, app, tasks.stopped()));
+        tasks.spawn(http::serve(http.socket, app));
         Ok(Self { listeners, http_address, amqp_address, amqps_address, host, tasks })
     }
 

@@ -9,6 +9,7 @@ mod files;
 mod http;
 mod kafka;
 mod login;
+mod recovery;
 mod served;
 
 use std::path::Path;
@@ -30,6 +31,7 @@ pub static TARGETS: &[Target] = &[
     Target { name: "load", run: files::run_load, seeds: || seeds_in("load") },
     Target { name: "config", run: files::run_config, seeds: || seeds_in("config") },
     Target { name: "http", run: http::run, seeds: http::seeds },
+    Target { name: "recovery", run: recovery::run, seeds: recovery::seeds },
 ];
 
 /// Stands between the parts of an input. Lengths would not survive a mutation, so a target adds those itself.
@@ -87,5 +89,5 @@ mod tests {
     }
 
     rounds!(kafka: 20, batch: 1000, amqp: 100, message: 3000, login: 1000);
-    rounds!(template: 300, load: 1000, config: 200, http: 50);
+    rounds!(template: 300, load: 1000, config: 200, http: 50, recovery: 80);
 }

@@ -41,12 +41,12 @@ pub fn serve(input: &[u8], talk: impl AsyncFnOnce(&Server, &[u8])) {
     block_on(async {
         let server = Server::start(&settings).unwrap();
         talk(&server, rest).await;
-        wind_up(server).await;
+        wind_up(server).await.unwrap();
     });
 }
 
 /// Lets the metrics and every timer meet the state that the input has left.
-pub async fn wind_up(server: Server) {
+pub async fn wind_up(server: Server) -> std::io::Result<()> {
     let namespace = server.default_namespace();
     namespace.report(&mut Scrape::default(), &[server.kafka_address().into()]);
     for step in [Duration::from_secs(60), Duration::from_secs(3600), 8 * DAY] {
@@ -54,7 +54,7 @@ pub async fn wind_up(server: Server) {
         namespace.fire_timers();
         tokio::task::yield_now().await;
     }
-    server.stop().await.unwrap();
+    server.stop().await
 }
 
 pub struct Client(TcpStream);

@@ -33,6 +33,7 @@ pub struct Connection {
     advertised: BTreeMap<i16, RangeInclusive<i16>>,
     pinned: BTreeMap<i16, i16>,
     sent: BTreeSet<(i16, i16)>,
+    pub client_id: String,
     /// If set, each request is added to it, without its length.
     pub transcript: Option<Vec<Vec<u8>>>,
 }
@@ -100,6 +101,7 @@ impl Connection {
             advertised: BTreeMap::new(),
             pinned: BTreeMap::new(),
             sent: BTreeSet::new(),
+            client_id: CLIENT_ID.to_owned(),
             transcript: None,
         };
         let response = connection.call_at(0, &ApiVersionsRequest::default());
@@ -178,7 +180,7 @@ impl Connection {
             .with_request_api_key(R::KEY)
             .with_request_api_version(version)
             .with_correlation_id(self.last_correlation_id)
-            .with_client_id(Some(text(CLIENT_ID)))
+            .with_client_id(Some(text(&self.client_id)))
             .encode(&mut message, R::header_version(version))
             .expect("encode a header");
         message.extend_from_slice(body);

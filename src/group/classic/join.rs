@@ -8,6 +8,7 @@ use uuid::Uuid;
 use super::{Classic, Member, Phase, Protocol};
 use crate::group::lengths::id_prefix;
 use crate::group::{Cause, Context, Departure, Event, GroupError, Reply};
+use crate::limits::GROUP_MEMBERS;
 
 #[derive(Clone, Debug)]
 pub struct Join {
@@ -135,7 +136,8 @@ impl Classic {
             return Err(GroupError::UnknownMember);
         }
         let holder = join.instance_id.as_deref().and_then(|id| self.members.id_of_instance(id)).map(str::to_owned);
-        if self.members.len() >= cx.config.max_group_size
+        let has_no_id_to_give = join.member_id.is_empty() && self.members.len() + self.expected.len() >= GROUP_MEMBERS;
+        if (self.members.len() >= cx.config.max_group_size || has_no_id_to_give)
             && holder.is_none()
             && self.members.get(&join.member_id).is_none()
         {

@@ -103,6 +103,7 @@ pub fn authorize_member(cx: &Context<'_>, group_id: &str) -> Result<(), Failure>
 
 /// For requests that make a group exist.
 pub fn check_group(cx: &Context<'_>, group_id: &str) -> Result<(), Failure> {
+    require(cx.namespace.has_room_for_group(group_id), PolicyViolation, "The namespace has too many groups.")?;
     Ok(cx.namespace.check_group(group_id)?)
 }
 

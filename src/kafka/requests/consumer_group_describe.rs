@@ -16,8 +16,11 @@ pub fn handle(cx: &Context<'_>, request: ConsumerGroupDescribeRequest) -> Consum
         ),
         refused => DescribedGroup::default().with_error_code(refused.code()).with_error_message(refused.message()),
     };
-    ConsumerGroupDescribeResponse::default()
-        .with_groups(request.group_ids.iter().map(|id| answer(id).with_group_id(id.clone())).collect())
+    let groups = request.group_ids.iter().map(|id| answer(id).with_group_id(id.clone()));
+    let entries =
+        |member: &Member| 1 + member.subscribed_topic_names.len() + 2 * member.target_assignment.topic_partitions.len();
+    let groups = groups.take_while(|group| cx.affords_part(group, group.members.iter().map(entries).sum()));
+    ConsumerGroupDescribeResponse::default().with_groups(groups.collect())
 }
 
 fn find(cx: &Context<'_>, id: &str) -> Result<DescribedGroup, Failure> {

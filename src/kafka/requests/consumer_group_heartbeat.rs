@@ -34,7 +34,7 @@ pub fn handle(cx: &Context<'_>, mut request: ConsumerGroupHeartbeatRequest) -> C
 fn beat(cx: &Context<'_>, request: &ConsumerGroupHeartbeatRequest) -> Result<Standing, Failure> {
     cx.authorize_group(Operation::Read, &request.group_id)?;
     cx.namespace.require(Limit::AllRequests)?;
-    cx.namespace.check_group(&request.group_id)?;
+    super::checks::check_group(cx, &request.group_id)?;
     let names = request.subscribed_topic_names.as_deref();
     names.into_iter().flatten().try_for_each(|name| cx.authorize(Operation::Describe, Resource::Topic(name)))?;
     check(request)?;

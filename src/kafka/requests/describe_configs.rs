@@ -29,6 +29,8 @@ pub fn handle(cx: &Context<'_>, request: DescribeConfigsRequest) -> DescribeConf
             .with_error_message(configs.message())
             .with_configs(configs.unwrap_or_default())
     });
+    let entries = |config: &DescribeConfigsResourceResult| 1 + config.synonyms.len();
+    let results = results.take_while(|result| cx.affords_part(result, result.configs.iter().map(entries).sum()));
     DescribeConfigsResponse::default().with_results(results.collect())
 }
 

@@ -28,8 +28,9 @@ pub fn handle(cx: &Context<'_>, request: DescribeGroupsRequest) -> DescribeGroup
             cx.authorized_operations(request.include_authorized_operations, Resource::Group(id)),
         )
     };
+    let groups = request.groups.iter().map(|id| answer(id).with_group_id(id.clone()));
     DescribeGroupsResponse::default()
-        .with_groups(request.groups.iter().map(|id| answer(id).with_group_id(id.clone())).collect())
+        .with_groups(groups.take_while(|group| cx.affords_part(group, group.members.len())).collect())
 }
 
 fn describe(group: &Classic) -> DescribedGroup {

@@ -13,7 +13,7 @@ use crate::log::Log;
 use crate::namespace::TopicError;
 
 pub fn handle(cx: &Context<'_>, request: DescribeProducersRequest) -> DescribeProducersResponse {
-    let topics = request.topics.into_iter().map(|asked| {
+    let topics = request.topics.into_iter().take_while(|_| cx.check_cost().is_ok()).map(|asked| {
         let is_valid = check_topic_name(&asked.name).map_err(|error| Failure::from(TopicError::from(error)));
         let topic = is_valid.and_then(|()| cx.topic(Operation::Read, &asked.name));
         let partitions = asked.partition_indexes.iter().map(|&index| {
@@ -22,6 +22,8 @@ pub fn handle(cx: &Context<'_>, request: DescribeProducersRequest) -> DescribePr
             let answer = PartitionResponse::default().with_partition_index(index).with_error_code(found.code());
             answer.with_error_message(found.message()).with_active_producers(found.unwrap_or_default())
         });
+        let partitions =
+            partitions.take_while(|partition| cx.affords_part(partition, partition.active_producers.len()));
         TopicResponse::default().with_partitions(partitions.collect()).with_name(asked.name)
     });
     DescribeProducersResponse::default().with_topics(topics.collect())

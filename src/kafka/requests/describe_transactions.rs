@@ -14,6 +14,7 @@ pub fn handle(cx: &Context<'_>, request: DescribeTransactionsRequest) -> Describ
         let failed = |failure: Failure| TransactionState::default().with_error_code(failure.error.code());
         describe(cx, &id).unwrap_or_else(failed).with_transactional_id(id)
     });
+    let states = states.take_while(|state| cx.affords_part(state, state.topics.len()));
     DescribeTransactionsResponse::default().with_transaction_states(states.collect())
 }
 

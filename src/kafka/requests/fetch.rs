@@ -32,6 +32,12 @@ const OPEN_SESSION: i32 = 0;
 const NO_SESSION: i32 = -1;
 
 pub async fn handle(cx: &Context<'_>, request: FetchRequest) -> Result<Reply, Close> {
+    // Each partition gets a copy of its topic's name, and a session keeps two.
+    let named = request.topics.iter().map(|topic| (&topic.topic, topic.partitions.len()));
+    let forgotten = request.forgotten_topics_data.iter().map(|topic| (&topic.topic, topic.partitions.len()));
+    cx.affords(0, named.chain(forgotten).map(|(name, partitions)| 3 * name.len() * partitions).sum());
+    cx.check_cost()?;
+    let room = cx.client.listener.namespaces.commons.unread.room();
     let (session_id, asked) = match resolve_session(cx, &request) {
         Ok(resolved) => resolved,
         Err(error) => {
@@ -41,7 +47,7 @@ pub async fn handle(cx: &Context<'_>, request: FetchRequest) -> Result<Reply, Cl
     let mut fetch = Fetch {
         isolation: isolation(request.isolation_level),
         min_bytes: request.min_bytes.max(0) as u64,
-        max_bytes: (request.max_bytes.max(0) as u64).min(cx.namespace.config().max_fetch_bytes as u64),
+        max_bytes: (request.max_bytes.max(0) as u64).min(cx.namespace.config().max_fetch_bytes.min(room) as u64),
         max_wait: millis(request.max_wait_ms),
     };
     let (fetched, refusals) = loop {

@@ -33,6 +33,7 @@ fn init(cx: &Context<'_>, request: &InitProducerIdRequest) -> Result<Producer, F
         }
         return Ok(Producer { id: cx.namespace.new_producer_id().map_err(TxnError::from)?, epoch: 0 });
     };
+    require(cx.namespace.has_room_for_transactional_id(id), PolicyViolation, "The namespace has too many ids.")?;
     let (timeout_ms, max_timeout_ms) =
         (request.transaction_timeout_ms, cx.namespace.config().max_transaction_timeout_ms);
     with_transaction(cx, id, |transaction, host| {

@@ -44,7 +44,10 @@ pub fn handle(cx: &Context<'_>, request: MetadataRequest) -> MetadataResponse {
     };
     // v0 has no null, so there the empty list means all.
     let topics = match request.topics.as_ref().filter(|asked| cx.version > 0 || !asked.is_empty()) {
-        Some(asked) => asked.iter().unique_by(|asked| (&asked.name, asked.topic_id)).map(answer).collect(),
+        Some(asked) => {
+            let answers = asked.iter().unique_by(|asked| (&asked.name, asked.topic_id)).map(answer);
+            answers.take_while(|topic| cx.affords_part(topic, topic.partitions.len())).collect()
+        }
         None => {
             let listed =
                 |topic: Arc<Topic>| describe(&topic).with_error_code(cx.spared(Resource::Topic(topic.name())).code());

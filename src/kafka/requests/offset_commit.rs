@@ -35,7 +35,7 @@ pub fn handle(cx: &Context<'_>, request: OffsetCommitRequest) -> OffsetCommitRes
     let caller =
         Caller::new(&request.member_id, request.group_instance_id.as_deref(), request.generation_id_or_member_epoch);
     let caller = Caller { knows_epochs: cx.version >= 9, ..caller };
-    let mut codes = store_valid(cx, offered, |commits| {
+    let mut codes = store_valid(cx, &request.group_id, offered, |commits| {
         let stored =
             cx.namespace.with_group(&request.group_id, |group, at| group.commit(at, caller, Producer::NONE, commits));
         stored.map_err(|error| Failure::from(error).downgrade(cx.version < 9, GroupIdNotFound, IllegalGeneration))
@@ -60,6 +60,7 @@ pub(super) fn commit(cx: &Context<'_>, offset: i64, leader_epoch: i32, metadata:
 /// Hands `store` the commits that are valid in themselves, and returns the error code of each that was offered.
 pub(super) fn store_valid<'a, Offered, Store>(
     cx: &Context<'_>,
+    group_id: &str,
     offered: Offered,
     store: Store,
 ) -> impl Iterator<Item = i16> + use<Offered, Store>
@@ -75,6 +76,9 @@ where
         Ok(())
     };
     let codes: Vec<_> = offered.map(|offer| check(offer).code()).collect();
-    let stored = if valid.is_empty() { 0 } else { store(valid).code() };
+    // Each commit's record repeats the group's id, and is in memory both alone and in its batch.
+    let record_bytes = |new: &NewCommit<'_>| 2 * (group_id.len() + new.topic.len() + new.commit.metadata.len());
+    let is_affordable = cx.affords(valid.len(), valid.iter().map(record_bytes).sum());
+    let stored = if valid.is_empty() || !is_affordable { 0 } else { store(valid).code() };
     codes.into_iter().map(move |code| if code == 0 { stored } else { code })
 }

@@ -13,7 +13,7 @@ use crate::kafka::failure::{ErrorFields, Failure};
 
 pub fn handle(cx: &Context<'_>, request: OffsetFetchRequest) -> OffsetFetchResponse {
     if cx.version >= 8 {
-        let groups = request.groups.iter().map(|asked| {
+        let groups = request.groups.iter().take_while(|_| cx.check_cost().is_ok()).map(|asked| {
             let topics = fetch(cx, asked, request.require_stable);
             let group = OffsetFetchResponseGroup::default().with_group_id(asked.group_id.clone());
             group.with_error_code(topics.code()).with_topics(topics.unwrap_or_default())
@@ -36,7 +36,7 @@ pub fn handle(cx: &Context<'_>, request: OffsetFetchRequest) -> OffsetFetchRespo
             .iter()
             .flatten()
             .filter(|_| cx.version < 2)
-            .map(|topic| answer(topic, |_| no_offset(code)))
+            .map(|topic| answer(cx, topic, |_| no_offset(code)))
             .collect()
     };
     OffsetFetchResponse::default()
@@ -54,11 +54,11 @@ fn fetch(
         group.check_fetch(asked.member_id.as_deref(), asked.member_epoch)?;
         let offsets = group.offsets();
         let read = |asked: &OffsetFetchRequestTopics| match name_of(cx, asked) {
-            Ok(name) => answer(asked, |partition| match cx.partition_spared(&name, partition) {
+            Ok(name) => answer(cx, asked, |partition| match cx.partition_spared(&name, partition) {
                 Ok(()) => committed(offsets, &name, partition, stable_only),
                 struck => no_offset(struck.code()),
             }),
-            refused => answer(asked, |_| no_offset(refused.code())),
+            refused => answer(cx, asked, |_| no_offset(refused.code())),
         };
         Ok(match &asked.topics {
             Some(topics) => topics.iter().map(read).collect(),
@@ -87,10 +87,13 @@ fn everything(cx: &Context<'_>, offsets: &Offsets) -> impl Iterator<Item = Offse
 }
 
 fn answer(
+    cx: &Context<'_>,
     asked: &OffsetFetchRequestTopics,
     read: impl Fn(i32) -> OffsetFetchResponsePartitions,
 ) -> OffsetFetchResponseTopics {
     let partitions = asked.partition_indexes.iter().map(|&index| read(index).with_partition_index(index));
+    let partitions =
+        partitions.take_while(|partition| cx.affords(1, partition.metadata.as_ref().map_or(0, |text| text.len())));
     OffsetFetchResponseTopics::default()
         .with_name(asked.name.clone())
         .with_topic_id(asked.topic_id)

@@ -23,8 +23,11 @@ use crate::kafka::failure::{Failure, require};
 use crate::kafka::reply::{Reply, throttle_ms};
 use crate::kafka::routing::Node;
 use crate::namespace::{Hold, InTransaction, Topic, Write, WriteError, Written};
-use crate::record::{BatchError, Codec};
+use crate::record::{BatchError, Codec, Expansion};
 use crate::txn::Flow;
+
+/// About what can be decompressed and checked in a `limits::TURN`.
+const TURN_BYTES: usize = 8 << 20;
 
 /// A request that has been checked and charged.
 struct Admitted<'a> {
@@ -39,29 +42,36 @@ struct Admitted<'a> {
 }
 
 pub fn handle(cx: &Context<'_>, body: Bytes) -> Result<Reply, Close> {
-    let mut admitted = [admit(cx, cx.decode(body)?)];
+    let mut admitted = [admit(cx, cx.decode(body)?, &mut Expansion::default())];
     store(&mut admitted);
     let [stored] = admitted;
     stored.reply()
 }
 
-/// One reply for each request, up to the first that is malformed.
-pub fn handle_all(requests: &[(Context<'_>, Bytes)]) -> Vec<Result<Reply, Close>> {
+/// One reply for each request, up to the first that is malformed or with which they have had their turn, and whether
+/// they have.
+pub fn handle_some(requests: &[(Context<'_>, Bytes)]) -> (Vec<Result<Reply, Close>>, bool) {
     let (mut admitted, mut malformed) = (Vec::with_capacity(requests.len()), None);
+    let mut expanded = 0;
     for (cx, body) in requests {
+        let mut expansion = Expansion::default();
         match cx.decode(body.clone()) {
-            Ok(request) => admitted.push(admit(cx, request)),
+            Ok(request) => admitted.push(admit(cx, request, &mut expansion)),
             Err(close) => {
                 malformed = Some(Err(close));
                 break;
             }
         }
+        expanded += expansion.spent;
+        if expanded > TURN_BYTES {
+            break;
+        }
     }
     admitted.chunk_by_mut(|a, b| a.transaction() == b.transaction()).for_each(store);
-    admitted.into_iter().map(Admitted::reply).chain(malformed).collect()
+    (admitted.into_iter().map(Admitted::reply).chain(malformed).collect(), expanded > TURN_BYTES)
 }
 
-fn admit<'a>(cx: &'a Context<'a>, request: ProduceRequest) -> Admitted<'a> {
+fn admit<'a>(cx: &'a Context<'a>, request: ProduceRequest, expansion: &mut Expansion) -> Admitted<'a> {
     let allowed =
         require((-1..=1).contains(&request.acks), InvalidRequiredAcks, "acks must be -1, 0 or 1.").and_then(|()| {
             request
@@ -84,7 +94,7 @@ fn admit<'a>(cx: &'a Context<'a>, request: ProduceRequest) -> Admitted<'a> {
                 }
                 taken.map(|()| topic)
             });
-            if let Some(write) = check(cx, led, partition, &mut answer) {
+            if let Some(write) = check(cx, led, partition, &mut answer, expansion) {
                 writes.push(((response.responses.len(), partitions.len()), write));
             }
             partitions.push(answer);
@@ -135,8 +145,10 @@ fn check(
     topic: Result<&Arc<Topic>, Failure>,
     data: PartitionProduceData,
     answer: &mut PartitionProduceResponse,
+    expansion: &mut Expansion,
 ) -> Option<Write> {
-    let checked = topic.map(|topic| Write::check(topic, data.index, data.records.unwrap_or_default(), cx.arrived));
+    let checked = topic
+        .map(|topic| Write::check_within(topic, data.index, data.records.unwrap_or_default(), cx.arrived, expansion));
     let failure = match checked {
         Ok(Ok(write)) if write.header().codec == Codec::Zstd && cx.version < 7 => UnsupportedCompressionType.into(),
         Ok(Ok(write)) => match cx.namespace.check_codec(write.header().codec) {

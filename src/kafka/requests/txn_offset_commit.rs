@@ -30,7 +30,7 @@ pub fn handle(cx: &Context<'_>, request: TxnOffsetCommitRequest) -> TxnOffsetCom
             )
         })
     });
-    let mut codes = store_valid(cx, offered, |commits| {
+    let mut codes = store_valid(cx, &request.group_id, offered, |commits| {
         store(cx, &request, commits).map_err(|failure| {
             failure
                 .downgrade(true, ProducerFenced, InvalidProducerEpoch)

@@ -1,6 +1,7 @@
 //! Benchmarks against the real binary: `cargo run --release -p proto-tests --bin bench -- --help`.
 
 mod assignment;
+mod connections;
 mod container;
 mod control;
 mod hubs;
@@ -8,6 +9,7 @@ mod kafka;
 mod restart;
 mod scrape;
 mod simulate;
+mod soak;
 mod throttle;
 
 use std::process::ExitCode;
@@ -25,6 +27,10 @@ enum Benchmark {
     Hubs(hubs::Options),
     /// The broker's CPU for assigning 10,000 partitions to 1,000 members on the `consumer` protocol.
     Assignment(assignment::Options),
+    /// The memory of 10,000 connections.
+    Connections,
+    /// Churn for twenty minutes, in which memory, descriptors and series must not grow.
+    Soak(soak::Options),
     /// The time from `docker run` to the first record.
     Container(container::Options),
     /// The time of an embedded start, a new namespace, a reset, and seeding and reading records.
@@ -45,6 +51,8 @@ fn main() -> ExitCode {
         Benchmark::Client(options) => kafka::clients::run(&options),
         Benchmark::Hubs(options) => hubs::run(&options),
         Benchmark::Assignment(options) => assignment::run(&options),
+        Benchmark::Connections => connections::run(),
+        Benchmark::Soak(options) => soak::run(&options),
         Benchmark::Container(options) => container::run(&options),
         Benchmark::Control => control::run(),
         Benchmark::Restart(options) => restart::run(&options),

@@ -1,0 +1,30 @@
+//! Keeps each entry of the log on one line and away from the terminal, whatever names clients have put into it.
+
+use std::io::{self, Write};
+
+use crate::limits::LOG_LINE_BYTES;
+
+/// Each write is one entry.
+pub struct OneLine<W>(pub W);
+
+impl<W: Write> Write for OneLine<W> {
+    fn write(&mut self, entry: &[u8]) -> io::Result<usize> {
+        let (text, mut line) = (String::from_utf8_lossy(entry.trim_ascii_end()), String::new());
+        for letter in text.chars() {
+            match letter {
+                _ if line.len() >= LOG_LINE_BYTES => {
+                    line.push_str("...");
+                    break;
+                }
+                '"' | '\'' | '\\' => line.push(letter),
+                _ => line.extend(letter.escape_debug()),
+            }
+        }
+        line.push('\n');
+        self.0.write_all(line.as_bytes()).map(|()| entry.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
