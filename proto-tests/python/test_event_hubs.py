@@ -6,6 +6,8 @@ import hashlib
 import hmac
 import json
 import logging
+import socket
+import sys
 import time
 from collections.abc import Iterator
 from datetime import timedelta
@@ -386,6 +388,13 @@ def test_a_plain_amqp_client_logs_in_with_a_key(tmp_path: Path) -> None:
             send_with("guess")
         send_with("key")
         until(lambda: service.metric("penstock_incoming_events_total") == 1)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the stall that this prevents is Linux's")
+def test_segments_fit_the_receive_buffer_of_the_dotnet_sdk(service: Service) -> None:
+    host, port = service.addresses["amqp"].split(":")
+    with socket.create_connection((host, int(port))) as client:
+        assert client.getsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG) < 8192
 
 
 def test_the_sdk_connects_over_tls(tmp_path: Path) -> None:
