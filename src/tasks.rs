@@ -1,7 +1,9 @@
-//! Tasks that are stopped together, and work that outlives a bug.
+//! Ways to run work: as tasks that are stopped together, past a panic, or on several threads.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::thread;
 
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -43,4 +45,21 @@ impl Tasks {
 pub fn survive<T>(step: impl FnOnce() -> T) -> Option<T> {
     let lament = |_| tracing::error!("a step of background work has failed by a bug; the work goes on");
     catch_unwind(AssertUnwindSafe(step)).map_err(lament).ok()
+}
+
+/// Does `work` for each item on up to so many threads, and gives the results in no order.
+pub fn in_parallel<T: Sync, R: Send>(items: &[T], threads: usize, work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let left = Mutex::new(items.iter());
+    let share = || std::iter::from_fn(|| left.lock().next()).map(&work).collect::<Vec<_>>();
+    thread::scope(|scope| {
+        // Where no more threads can be had, this one does the work.
+        let helpers: Vec<_> = (1..threads.min(items.len()))
+            .filter_map(|_| thread::Builder::new().spawn_scoped(scope, share).ok())
+            .collect();
+        let mut results = share();
+        for helper in helpers {
+            results.extend(helper.join().unwrap_or_else(|panic| resume_unwind(panic)));
+        }
+        results
+    })
 }

@@ -11,6 +11,7 @@ pub mod topics;
 pub mod wait;
 
 use std::fmt::Display;
+use std::io;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -63,6 +64,12 @@ impl ControlError {
             more => format!("{listed} and {more} more"),
         };
         Self::NotFound(format!("there is no {kind} {name:?}; there are: {others}"))
+    }
+}
+
+impl From<io::Error> for ControlError {
+    fn from(error: io::Error) -> Self {
+        Self::Failed(error.to_string())
     }
 }
 

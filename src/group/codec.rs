@@ -6,7 +6,7 @@
 use bytes::{Buf, BufMut, Bytes};
 use uuid::Uuid;
 
-use crate::record::NotStored;
+use crate::record::{NotStored, put_unsigned_varint};
 
 pub(super) struct Writer {
     bytes: Vec<u8>,
@@ -89,12 +89,9 @@ impl Writer {
         Ok(())
     }
 
-    fn varint(&mut self, mut number: usize) -> &mut Self {
-        while number >= 0x80 {
-            self.bytes.push(number as u8 | 0x80);
-            number >>= 7;
-        }
-        self.raw(&[number as u8])
+    fn varint(&mut self, number: usize) -> &mut Self {
+        put_unsigned_varint(&mut self.bytes, number as u64);
+        self
     }
 
     fn raw(&mut self, bytes: &[u8]) -> &mut Self {

@@ -1,3 +1,5 @@
+//! Why a group refuses a request.
+
 use crate::pattern::InvalidPattern;
 use crate::record::NotStored;
 

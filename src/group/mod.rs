@@ -10,6 +10,7 @@ mod commits;
 pub mod consumer;
 mod embedded;
 mod error;
+mod event;
 mod lengths;
 mod membership;
 mod offsets;
@@ -22,13 +23,11 @@ mod timeline;
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use serde::Serialize;
-use utoipa::ToSchema;
-
 pub use classic::{Classic, Join, JoinRefusal, Joined, Phase, Protocol, Sync, Synced};
 pub use commits::NewCommit;
 pub use embedded::Named;
 pub use error::GroupError;
+pub use event::{Cause, Departure, Event};
 pub use offsets::{Commit, Offsets};
 pub use packed::Commits;
 pub use records::Stored;
@@ -70,79 +69,6 @@ pub trait Host {
 
     /// Whether this member owned partitions when a reset deleted the group, and has not joined since.
     fn is_stranded(&self, member_id: &str) -> bool;
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Event<'a> {
-    Joined { member_id: &'a str, client_id: &'a str },
-    Left { member_id: &'a str, reason: Departure },
-    RebalanceStarted { cause: Cause, member_id: &'a str },
-    RebalanceEnded { took: Duration },
-}
-
-/// Why a member is no longer one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Departure {
-    /// It said so, or an administrator removed it.
-    Leave,
-    SessionTimeout,
-    /// It did not join, sync or revoke in time.
-    RebalanceTimeout,
-    /// Another member took over its instance id.
-    Replaced,
-    /// The control API expired it.
-    Forced,
-}
-
-impl Departure {
-    fn cause(self) -> Cause {
-        if self == Self::Leave { Cause::Leave } else { Cause::Expiry }
-    }
-}
-
-/// Why a rebalance began.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Cause {
-    Join,
-    /// A member joined again, with another subscription or because it leads.
-    Rejoin,
-    Leave,
-    Expiry,
-    /// A subscribed topic appeared, grew or was deleted.
-    Topics,
-    /// The group went back to the classic protocol.
-    Migration,
-    StorageError,
-    /// The control API asked for it.
-    Forced,
-}
-
-impl Cause {
-    pub const ALL: [Self; 8] = [
-        Self::Join,
-        Self::Rejoin,
-        Self::Leave,
-        Self::Expiry,
-        Self::Topics,
-        Self::Migration,
-        Self::StorageError,
-        Self::Forced,
-    ];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Join => "join",
-            Self::Rejoin => "rejoin",
-            Self::Leave => "leave",
-            Self::Expiry => "expiry",
-            Self::Topics => "topics",
-            Self::Migration => "migration",
-            Self::StorageError => "storage_error",
-            Self::Forced => "forced",
-        }
-    }
 }
 
 pub struct Context<'a> {

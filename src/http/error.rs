@@ -10,7 +10,6 @@ use serde::Serialize;
 use tokio::task::JoinError;
 use utoipa::ToSchema;
 
-use super::HostError;
 use crate::control::ControlError;
 use crate::control::wait::Found;
 
@@ -43,12 +42,14 @@ impl ApiError {
     }
 }
 
-impl From<HostError> for ApiError {
-    fn from(error: HostError) -> Self {
+impl From<ControlError> for ApiError {
+    fn from(error: ControlError) -> Self {
         let status = match error {
-            HostError::Invalid(_) => StatusCode::UNPROCESSABLE_ENTITY,
-            HostError::Conflict(_) => StatusCode::CONFLICT,
-            HostError::Failed(_) => StatusCode::INTERNAL_SERVER_ERROR,
+            ControlError::NotFound(_) | ControlError::Stopped => StatusCode::NOT_FOUND,
+            ControlError::Invalid(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            ControlError::Conflict(_) => StatusCode::CONFLICT,
+            ControlError::TimedOut { .. } => StatusCode::REQUEST_TIMEOUT,
+            ControlError::Failed(_) => StatusCode::INTERNAL_SERVER_ERROR,
         };
         Self(status, error.to_string())
     }
@@ -63,16 +64,12 @@ impl IntoResponse for ApiError {
 impl IntoResponse for ControlError {
     fn into_response(self) -> Response {
         let error = self.to_string();
-        let status = match self {
-            Self::NotFound(_) | Self::Stopped => StatusCode::NOT_FOUND,
-            Self::Invalid(_) => StatusCode::UNPROCESSABLE_ENTITY,
-            Self::Conflict(_) => StatusCode::CONFLICT,
-            Self::Failed(_) => StatusCode::INTERNAL_SERVER_ERROR,
+        match self {
             Self::TimedOut { found, .. } => {
-                return (StatusCode::REQUEST_TIMEOUT, Json(TimedOut { error, found })).into_response();
+                (StatusCode::REQUEST_TIMEOUT, Json(TimedOut { error, found })).into_response()
             }
-        };
-        ApiError(status, error).into_response()
+            other => ApiError::from(other).into_response(),
+        }
     }
 }
 

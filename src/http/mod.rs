@@ -36,6 +36,7 @@ use serde_json::json;
 use tokio::task::JoinHandle;
 
 use crate::config::{HostPort, NamespaceName, NamespaceSpec};
+use crate::control::Outcome;
 use crate::metrics::Scrape;
 use crate::namespace::{Namespace, Namespaces};
 use crate::published::Published;
@@ -44,7 +45,7 @@ use error::ApiError;
 use input::{NoInput, NoQuery};
 use scope::Scoped;
 
-type Answer<T> = crate::control::Outcome<Json<T>>;
+type Answer<T> = Outcome<Json<T>>;
 
 pub struct App {
     pub namespaces: Arc<Namespaces>,
@@ -56,25 +57,15 @@ pub struct App {
 
 /// What only the server can do. A change runs as a task of its own, so that a client that leaves cannot cut it short.
 pub trait Host: Send + Sync {
-    fn add(self: Arc<Self>, name: NamespaceName, spec: NamespaceSpec) -> JoinHandle<Result<Arc<Namespace>, HostError>>;
+    fn add(self: Arc<Self>, name: NamespaceName, spec: NamespaceSpec) -> JoinHandle<Outcome<Arc<Namespace>>>;
 
-    fn remove(self: Arc<Self>, namespace: Arc<Namespace>) -> JoinHandle<Result<(), HostError>>;
+    fn remove(self: Arc<Self>, namespace: Arc<Namespace>) -> JoinHandle<Outcome<()>>;
 
     /// Where Kafka clients reach each of a namespace's brokers.
     fn broker_addresses(&self, namespace: &str) -> Vec<HostPort>;
 
     /// The local CA's certificate as PEM, if the TLS listeners use it.
     fn authority(&self) -> Option<String>;
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum HostError {
-    #[error("{0}")]
-    Invalid(String),
-    #[error("{0}")]
-    Conflict(String),
-    #[error(transparent)]
-    Failed(#[from] io::Error),
 }
 
 fn router(app: App) -> Router {

@@ -8,7 +8,8 @@ use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::Response;
 
-use super::{ApiError, App, HostError};
+use super::{ApiError, App};
+use crate::control::ControlError;
 use crate::namespace::Namespace;
 
 /// Paths that no single namespace has, and that its credentials therefore do not open.
@@ -41,7 +42,7 @@ async fn serve(namespace: &Arc<Namespace>, request: Request, next: Next) -> Resu
     let is_change = !request.method().is_safe();
     let response = next.run(request).await;
     if let Some(durable) = namespace.durability().filter(|_| is_change && response.status().is_success()) {
-        durable.await.map_err(HostError::Failed)?;
+        durable.await.map_err(ControlError::from)?;
     }
     Ok(response)
 }

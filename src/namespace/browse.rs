@@ -8,7 +8,7 @@ use bytes::Bytes;
 use super::{Isolation, Namespace, ReadError, Topic};
 use crate::capacity::Load;
 use crate::log::{Log, ReadLimit};
-use crate::record::{Batch, Header, Record, Records};
+use crate::record::{Batch, Record, Records};
 
 /// How much is read from a log at a time.
 const STRIDE_BYTES: u64 = 256 << 10;
@@ -76,8 +76,7 @@ impl Namespace {
             let mut visit_slice = || {
                 let mut bytes = Bytes::from(slice.range.to_vec()?);
                 while !bytes.is_empty() {
-                    let size = Header::parse(&bytes).map_or(0, |header| header.size.min(bytes.len()));
-                    let batch = Batch::parse(bytes.split_to(size)).map_err(io::Error::other)?;
+                    let batch = Batch::split_first(&mut bytes).map_err(io::Error::other)?;
                     let is_aborted = aborted.iter().any(|aborted| aborted.covers(&batch.header));
                     if let stop @ ControlFlow::Break(_) = visit(&batch, is_aborted)? {
                         return Ok(stop);

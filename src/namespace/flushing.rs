@@ -15,9 +15,9 @@ use tracing::info;
 
 use super::Namespace;
 use super::partition::{Partition, State};
-use super::storage::{Storage, in_parallel};
+use super::storage::Storage;
 use crate::limits::FLUSH_INTERVAL;
-use crate::tasks::survive;
+use crate::tasks::{in_parallel, survive};
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
+use strum::IntoEnumIterator;
 
 use super::Namespace;
 use super::groups::Rebalances;
@@ -109,7 +110,7 @@ impl Snapshot<'_> {
         ];
         scrape.samples(namespace, [&id], &totals);
         // Also those at zero: Prometheus sees no increase in a series that begins at 1.
-        for cause in Cause::ALL.map(Cause::name) {
+        for cause in Cause::iter().map(Cause::name) {
             let count = rebalances.by_cause.get(cause).copied().unwrap_or_default();
             scrape.sample(&REBALANCES, namespace, [&id, &cause], count as f64);
         }

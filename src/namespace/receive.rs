@@ -166,9 +166,7 @@ impl Receiver {
         };
         let mut bytes = Bytes::from(bytes.map_err(|cause| namespace.hub_unreadable(&cause))?);
         for arrival in arrivals {
-            let size = Header::parse(&bytes).map_or(0, |header| header.size.min(bytes.len()));
-            let Batch { header, bytes } =
-                Batch::parse(bytes.split_to(size)).map_err(|cause| damaged(namespace, cause))?;
+            let Batch { header, bytes } = Batch::split_first(&mut bytes).map_err(|cause| damaged(namespace, cause))?;
             let is_hidden = header.is_control || aborted.iter().any(|aborted| aborted.covers(&header));
             if !is_hidden && arrival.unix_ms >= self.from.unix_ms {
                 self.unread.push_back(Unread {

@@ -18,6 +18,7 @@ use super::{Disk, Namespace};
 use crate::limits::BOOKMARK_BYTES;
 use crate::log::{Check, Log};
 use crate::quiet::Quiet;
+use crate::tasks::in_parallel;
 
 /// Up to this many logs, starting threads takes longer than opening them.
 const LOGS_OPENED_ALONE: usize = 16;
@@ -153,21 +154,4 @@ pub(super) async fn run_checks(checks: Vec<Check>) {
 
 fn has_topic_id(dir_name: &str) -> bool {
     dir_name.rsplit_once('-').is_some_and(|(id, _)| id.parse::<Uuid>().is_ok())
-}
-
-/// Does `work` for each item on up to so many threads, and gives the results in no order.
-pub(super) fn in_parallel<T: Sync, R: Send>(items: &[T], threads: usize, work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-    let left = Mutex::new(items.iter());
-    let share = || std::iter::from_fn(|| left.lock().next()).map(&work).collect::<Vec<_>>();
-    thread::scope(|scope| {
-        // Where no more threads can be had, this one does the work.
-        let helpers: Vec<_> = (1..threads.min(items.len()))
-            .filter_map(|_| thread::Builder::new().spawn_scoped(scope, share).ok())
-            .collect();
-        let mut results = share();
-        for helper in helpers {
-            results.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        }
-        results
-    })
 }

@@ -40,6 +40,12 @@ impl Batch {
         Ok(Self { header, bytes })
     }
 
+    /// Takes the first of several consecutive batches.
+    pub fn split_first(bytes: &mut Bytes) -> Result<Self, BatchError> {
+        let size = Header::parse(bytes)?.size.min(bytes.len());
+        Self::parse(bytes.split_to(size))
+    }
+
     /// The bytes of the records, decompressed, for [`Records::new`].
     pub fn body(&self) -> Result<Cow<'_, [u8]>, BatchError> {
         self.header.codec.decompress(&self.bytes[Header::SIZE..])

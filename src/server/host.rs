@@ -12,13 +12,13 @@ use super::kafka::{self, Bound};
 use super::{StartError, stored};
 use crate::capacity::Plan;
 use crate::config::{HostPort, NamespaceName, NamespaceSettings, NamespaceSpec, ServerSettings};
-use crate::http::{self, HostError};
+use crate::control::{ControlError, Outcome};
 use crate::kafka::Listener;
-use crate::limits;
 use crate::namespace::{DEFAULT_NAME, Disk, Namespace, Namespaces, OpenError};
 use crate::notify::Notifier;
 use crate::published::Published;
 use crate::tls::{Tls, TlsError};
+use crate::{http, limits};
 
 pub struct Host {
     pub namespaces: Arc<Namespaces>,
@@ -135,12 +135,12 @@ impl Host {
     }
 
     /// A failure leaves no file behind.
-    fn create(&self, name: &NamespaceName, spec: &NamespaceSpec) -> Result<Arc<Namespace>, HostError> {
+    fn create(&self, name: &NamespaceName, spec: &NamespaceSpec) -> Outcome<Arc<Namespace>> {
         if self.namespaces.get(name.as_str()).is_some() {
-            return Err(HostError::Conflict(format!("the namespace {name} exists")));
+            return Err(ControlError::Conflict(format!("the namespace {name} exists")));
         }
         if self.running.lock().len() >= limits::NAMESPACES {
-            return Err(HostError::Conflict(format!("a process holds at most {} namespaces", limits::NAMESPACES)));
+            return Err(ControlError::Conflict(format!("a process holds at most {} namespaces", limits::NAMESPACES)));
         }
         let is_new = !self.disk.dir.of_namespace(name.as_str()).exists();
         let opened = self.open(name, spec).and_then(|opened| stored::save(&self.disk, name, spec).map(|()| opened));
@@ -149,36 +149,36 @@ impl Host {
                 let _ = stored::delete(&self.disk, name.as_str());
             }
             match error {
-                StartError::Listen(_) => HostError::Conflict(error.to_string()),
+                StartError::Listen(_) => ControlError::Conflict(error.to_string()),
                 StartError::Stored(..) | StartError::Namespace(OpenError::Storage(_)) => {
-                    HostError::Failed(io::Error::other(error))
+                    ControlError::Failed(error.to_string())
                 }
-                _ => HostError::Invalid(error.to_string()),
+                _ => ControlError::Invalid(error.to_string()),
             }
         })?;
         self.publish(&namespace, bound);
         Ok(namespace)
     }
 
-    async fn begin_change(&self) -> Result<tokio::sync::MutexGuard<'_, bool>, HostError> {
+    async fn begin_change(&self) -> Outcome<tokio::sync::MutexGuard<'_, bool>> {
         let is_stopping = self.changing.lock().await;
-        if *is_stopping { Err(HostError::Conflict("the process is stopping".to_owned())) } else { Ok(is_stopping) }
+        if *is_stopping { Err(ControlError::Conflict("the process is stopping".to_owned())) } else { Ok(is_stopping) }
     }
 }
 
 impl http::Host for Host {
-    fn add(self: Arc<Self>, name: NamespaceName, spec: NamespaceSpec) -> JoinHandle<Result<Arc<Namespace>, HostError>> {
+    fn add(self: Arc<Self>, name: NamespaceName, spec: NamespaceSpec) -> JoinHandle<Outcome<Arc<Namespace>>> {
         tokio::spawn(async move {
             let (_changing, host) = (self.begin_change().await?, self.clone());
             tokio::task::spawn_blocking(move || host.create(&name, &spec)).await.map_err(io::Error::from)?
         })
     }
 
-    fn remove(self: Arc<Self>, namespace: Arc<Namespace>) -> JoinHandle<Result<(), HostError>> {
+    fn remove(self: Arc<Self>, namespace: Arc<Namespace>) -> JoinHandle<Outcome<()>> {
         tokio::spawn(async move {
             let (_changing, name) = (self.begin_change().await?, namespace.name.clone());
             if name == DEFAULT_NAME {
-                return Err(HostError::Conflict("the default namespace cannot be removed".to_owned()));
+                return Err(ControlError::Conflict("the default namespace cannot be removed".to_owned()));
             }
             // Another request may have removed it first, and a third may have made a new one of its name.
             if !self.namespaces.get(&name).is_some_and(|current| Arc::ptr_eq(&current, &namespace)) {

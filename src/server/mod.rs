@@ -97,11 +97,6 @@ impl Server {
         Ok(Self { listeners, http_address, amqp_address, amqps_address, host, tasks })
     }
 
-    /// The Kafka port that a namespace has for itself.
-    pub fn namespace_address(&self, name: &str) -> Option<SocketAddr> {
-        self.host.listeners(&name.to_ascii_lowercase()).first().map(|listener| listener.address)
-    }
-
     pub fn kafka_address(&self) -> SocketAddr {
         self.listeners[0].address
     }

@@ -131,7 +131,7 @@ impl Controls {
     }
 
     pub fn clock(&self) -> Outcome<ClockReading> {
-        self.call(|namespace| ready(Ok(clock::read(&namespace))))
+        self.at_once(|namespace| Ok(clock::read(namespace)))
     }
 
     /// When it returns, the time-outs, retention and autoscale runs that the step makes due have happened.
@@ -140,17 +140,17 @@ impl Controls {
     }
 
     pub fn pause_clock(&self) -> Outcome<ClockReading> {
-        self.call(|namespace| ready(Ok(clock::pause(&namespace))))
+        self.at_once(|namespace| Ok(clock::pause(namespace)))
     }
 
     pub fn resume_clock(&self) -> Outcome<ClockReading> {
-        self.call(|namespace| ready(Ok(clock::resume(&namespace))))
+        self.at_once(|namespace| Ok(clock::resume(namespace)))
     }
 
     /// Changes the tier's units, with effect at once.
     pub fn set_units(&self, units: u32) -> Outcome<()> {
         let invalid = |cause| ControlError::invalid("units", cause);
-        self.call(move |namespace| ready(namespace.set_units(units, "set by the test").map_err(invalid)))
+        self.at_once(move |namespace| namespace.set_units(units, "set by the test").map_err(invalid))
     }
 }
 
@@ -184,6 +184,14 @@ impl Controls {
         let ((done, outcome), task) = (mpsc::sync_channel(1), self.task(start));
         self.runtime.spawn(async move { done.send(task.await).is_ok() });
         outcome.recv().or(Err(ControlError::Stopped))?
+    }
+
+    /// For work that waits for nothing.
+    pub(super) fn at_once<T: Send + 'static>(
+        &self,
+        act: impl FnOnce(&Namespace) -> Outcome<T> + Send + 'static,
+    ) -> Outcome<T> {
+        self.call(|namespace| ready(act(&namespace)))
     }
 
     fn call_on<T: Send + 'static, Work: Future<Output = Outcome<T>> + Send + 'static>(

@@ -1,12 +1,10 @@
 //! The controls that make things go wrong: faults, stopped brokers, and moved leaders and coordinators.
 
-use std::future::ready;
-
 use super::Controls;
 use crate::control::Outcome;
 use crate::control::brokers::{self, BrokerInfo, PartitionLeader};
 use crate::fault::Fault;
-use crate::namespace::{Coordinated, FaultStatus, Namespace};
+use crate::namespace::{Coordinated, FaultStatus};
 
 /// `docs/faults.md` and `docs/brokers.md` describe these.
 impl Controls {
@@ -23,7 +21,7 @@ impl Controls {
     }
 
     pub fn clear_faults(&self) -> Outcome<()> {
-        self.call(async |namespace| {
+        self.at_once(|namespace| {
             namespace.clear_faults();
             Ok(())
         })
@@ -73,9 +71,5 @@ impl Controls {
     pub fn move_transaction_coordinator(&self, transactional_id: &str, to: Option<i32>) -> Outcome<i32> {
         let id = transactional_id.to_owned();
         self.at_once(move |namespace| brokers::move_coordinator(namespace, Coordinated::TransactionalId(&id), to))
-    }
-
-    fn at_once<T: Send + 'static>(&self, act: impl FnOnce(&Namespace) -> Outcome<T> + Send + 'static) -> Outcome<T> {
-        self.call(|namespace| ready(act(&namespace)))
     }
 }

@@ -18,7 +18,7 @@ use super::host::Host;
 use super::{Server, StartError, process};
 use crate::config::{NamespaceSpec, Settings};
 use crate::control::{ControlError, Outcome};
-use crate::http::{Host as _, HostError};
+use crate::http::Host as _;
 pub use controls::Controls;
 pub use waiting::Waiting;
 
@@ -145,10 +145,6 @@ fn parse<Parsed: Args + FromArgMatches>(flags: &[&str]) -> Result<Parsed, String
     parsed.map_err(|error| error.to_string())
 }
 
-async fn finish<T>(change: tokio::task::JoinHandle<Result<T, HostError>>) -> Outcome<T> {
-    change.await.or(Err(ControlError::Stopped))?.map_err(|error| match error {
-        HostError::Invalid(why) => ControlError::Invalid(why),
-        HostError::Conflict(why) => ControlError::Conflict(why),
-        HostError::Failed(cause) => ControlError::Failed(cause.to_string()),
-    })
+async fn finish<T>(change: tokio::task::JoinHandle<Outcome<T>>) -> Outcome<T> {
+    change.await.or(Err(ControlError::Stopped))?
 }
