@@ -109,8 +109,9 @@ impl Log {
             })?;
             let end = *segment.index.last();
             if end.position < size {
-                let is_torn =
-                    || BatchReader::new(&segment.data, end.position, size)?.is_torn(end.next_offset, later.is_empty());
+                let is_torn = || {
+                    BatchReader::new(&segment.data, end.position, size)?.looks_torn(end.next_offset, later.is_empty())
+                };
                 if end.next_offset < known || name.generation > 0 || !is_torn()? {
                     return Err(damaged(&segment.data.path, &end, None));
                 }

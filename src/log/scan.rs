@@ -43,7 +43,7 @@ impl BatchReader {
 
     /// Whether the bad bytes where the batch at `offset` should be may be a write that was cut short: either the disk
     /// never got one of their sectors, or no batch comes after them, here or in a later segment.
-    pub fn is_torn(mut self, offset: i64, is_last_segment: bool) -> io::Result<bool> {
+    pub fn looks_torn(mut self, offset: i64, is_last_segment: bool) -> io::Result<bool> {
         let size = self.header()?.map_or(Header::SIZE, |header| header.size);
         self.fill(size + SECTOR_BYTES)?;
         let is_short = self.buffer.len() < size;

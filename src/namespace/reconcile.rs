@@ -26,6 +26,9 @@ pub(super) struct Entry<T> {
     rests_on: BTreeMap<String, i64>,
 }
 
+/// By transactional id.
+type Entries = HashMap<String, Entry<Transaction>>;
+
 impl Entry<Transaction> {
     /// Whether a producer's transaction that starts at `offset` of a partition is this one.
     fn covers(&self, (topic, index): (&Topic, i32), log: &Log, offset: i64) -> bool {
@@ -107,10 +110,7 @@ impl Namespace {
     }
 
     /// The latest entry of each id, and the offset of the first that rests on something lost.
-    fn read_transactions(
-        &self,
-        topics: &[Arc<Topic>],
-    ) -> io::Result<(HashMap<String, Entry<Transaction>>, Option<i64>)> {
+    fn read_transactions(&self, topics: &[Arc<Topic>]) -> io::Result<(Entries, Option<i64>)> {
         let own = &self.transactions.log;
         let (recovery_point, is_empty) =
             own.0.inspect(0, |log| (log.recovery_point(), log.size() == 0)).unwrap_or_default();

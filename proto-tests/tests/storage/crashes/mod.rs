@@ -15,7 +15,8 @@ use check::{Fate, History, Observed};
 use clients::Client;
 use fastrand::Rng;
 use proto_tests::clients::Sender;
-use proto_tests::{Broker, amqp};
+use proto_tests::{Broker, amqp, wait};
+use rdkafka::producer::Producer;
 
 /// Then the next broker starts on an empty directory, since every check reads everything.
 const ROUNDS_PER_DIRECTORY: u64 = 20;
@@ -91,6 +92,13 @@ fn nothing_acknowledged_is_lost_repeated_or_reordered() {
             let observed = run.observe();
             let faults = run.history.get_mut().unwrap().check(&observed);
             assert!(faults.is_empty(), "seed {seed}, round {round}: {:#?}", &faults[..faults.len().min(20)]);
+        }
+        // It has seldom had a broker for long, so much is left. Only a standstill is a failure.
+        while let left @ 1.. = real.producer.in_flight_count() {
+            wait::until("librdkafka to get on", || {
+                real.producer.poll(Duration::ZERO);
+                real.producer.in_flight_count() < left
+            });
         }
         real.flush();
         let stored = observe::partition(&mut run.broker.connect(), &topic, 0).records;
