@@ -20,6 +20,7 @@ mod faults;
 mod fetching;
 mod group_metrics;
 mod http;
+mod limits_page;
 mod listeners;
 mod login;
 mod names;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use proto_tests::amqp::{self, Amqp};
 use proto_tests::wire::{Connection, LATEST, Member, Topic, fetch_request};
-use proto_tests::{Batch, Broker, process};
+use proto_tests::{Batch, Broker, Launch, process};
 use serde_json::json;
 
 const SAMPLES: u32 = 30;
@@ -41,7 +41,8 @@ fn series(broker: &Broker) -> u64 {
 }
 
 pub fn run(&Options { seconds, rate }: &Options) -> bool {
-    let broker = Broker::with(&[&amqp::FLAG[..], &["--set", SETTINGS]].concat());
+    // With an arena for each thread, glibc would go on reaching new high-water marks long after the work is steady.
+    let broker = Launch::new(&[&amqp::FLAG[..], &["--set", SETTINGS]].concat()).env("MALLOC_ARENA_MAX", "1").start();
     let lasting = broker.connect().create_topic("lasting", 2);
     let (start, mut rounds, mut samples) = (Instant::now(), 0, Vec::new());
     println!("{:>8}{:>8}{}", "seconds", "rounds", GAUGES.map(|gauge| format!("{:>13}", gauge.name)).concat());
@@ -52,6 +53,7 @@ pub fn run(&Options { seconds, rate }: &Options) -> bool {
             rounds += 1;
             thread::sleep(next.saturating_duration_since(Instant::now()));
         }
+        settle(&broker);
         let values = GAUGES.map(|gauge| (gauge.read)(&broker));
         println!("{:>8}{rounds:>8}{}", start.elapsed().as_secs(), values.map(|value| format!("{value:>13}")).concat());
         samples.push(values);
@@ -65,6 +67,14 @@ pub fn run(&Options { seconds, rate }: &Options) -> bool {
         is_flat &= !grows;
     }
     is_flat
+}
+
+/// Lets all that was abandoned expire, so that a sample does not depend on when the last chore ran.
+fn settle(broker: &Broker) {
+    for _ in 0..4 {
+        broker.http().advance_clock(Duration::from_secs(15 * 60));
+        thread::sleep(Duration::from_millis(250));
+    }
 }
 
 fn median(samples: &[[u64; GAUGES.len()]], column: usize) -> u64 {
