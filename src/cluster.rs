@@ -131,15 +131,22 @@ impl Layout {
         self.placed.insert(partition, Placement { elected: replicas[0], replicas, epoch: 0 });
     }
 
-    /// Keeps new partitions off stopped brokers, as far as the others suffice.
+    /// Gives new partitions as many replicas as the first has, and keeps them off stopped brokers as far as the others
+    /// suffice.
     pub fn avoid_stopped(&mut self, cluster: Cluster, topic: &str, new: Range<i32>) {
-        for partition in new.filter(|_| cluster.stopped != 0) {
-            if !self.placed.contains_key(&partition) {
-                let mut brokers: Replicas = Self::candidates(Slot { cluster, topic, partition }).collect();
-                brokers.sort_by_key(|&broker| !cluster.is_running(broker));
-                brokers.truncate(self.factor_in(cluster));
-                self.assign(partition, brokers);
-            }
+        let factor = self.leadership(Slot { cluster, topic, partition: 0 }).replicas.len();
+        if cluster.stopped == 0 && factor == self.factor_in(cluster) {
+            return;
+        }
+        for partition in new {
+            let placement = self.placed.entry(partition).or_insert_with(|| {
+                let mut replicas: Replicas = Self::candidates(Slot { cluster, topic, partition }).collect();
+                replicas.sort_by_key(|&broker| !cluster.is_running(broker));
+                replicas.truncate(factor);
+                Placement { elected: replicas[0], replicas, epoch: 0 }
+            });
+            let running = placement.replicas.iter().copied().find(|&broker| cluster.is_running(broker));
+            placement.elected = running.unwrap_or(placement.elected);
         }
     }
 
@@ -179,7 +186,7 @@ impl Layout {
     }
 
     fn factor_in(&self, cluster: Cluster) -> usize {
-        self.factor.unwrap_or(cluster.default_factor).into()
+        self.factor.unwrap_or(cluster.default_factor).min(cluster.size).into()
     }
 
     fn candidates(Slot { cluster, topic, partition }: Slot<'_>) -> impl Iterator<Item = Broker> {

@@ -125,7 +125,7 @@ pub async fn serve(stream: TcpStream, home: Arc<Namespace>, listener: Arc<Listen
     let ended = if Arc::ptr_eq(namespace, &home) {
         Some(running.await)
     } else {
-        Box::pin(namespace.connections_of(port).run(running)).await
+        Box::pin(namespace.connections_of(client.broker()).run(running)).await
     };
     let Some(Err(close)) = ended else { return };
     match close {

@@ -43,6 +43,12 @@ impl Client {
         self.listener.advertised(self.arrival, self.port)
     }
 
+    /// The broker that it has reached. Where a guest's brokers share a port, that is the first of them that runs.
+    pub fn broker(&self) -> Broker {
+        let mut running = self.namespace.cluster().running();
+        running.find(|&broker| self.listener.port_of(broker) == self.port).unwrap_or(self.port)
+    }
+
     /// This connection, as a login has shown it to be.
     pub fn bound_to(&self, namespace: &Arc<Namespace>, principal: Principal, grant: Option<Grant>) -> Self {
         Self { namespace: namespace.clone(), caller: Caller { principal, grant, ..self.caller }, ..self.clone() }

@@ -19,7 +19,7 @@ pub fn strike(cx: &Context<'_>, body: &Bytes) -> Result<Option<Box<Hit>>, Close>
     if !request.takes_faults() || !cx.api.serves(cx.version) {
         return Ok(None);
     }
-    let (about, broker) = (&about(cx, body)?, Some(cx.namespace.broker_id(cx.client.port)));
+    let (about, broker) = (&about(cx, body)?, Some(cx.namespace.broker_id(cx.client.broker())));
     Ok(cx.namespace.strike(&Occasion { request, client_id: Some(cx.client_id()), broker, about }).map(Box::new))
 }
 

@@ -54,6 +54,8 @@ impl Context<'_> {
             return Err(UnknownTopicOrPartition.into());
         }
         let leadership = self.namespace.leadership(topic, partition);
+        // Event Hubs tells no epochs, and then librdkafka sends 0, which a move or a reset would fence for good.
+        let known_epoch = if self.answers_as_event_hubs() { -1 } else { known_epoch };
         let is_replica = leadership.replicas.iter().any(|&replica| self.is_at(replica));
         Err(Failure::from(match known_epoch {
             _ if is_replica && known_epoch != -1 && known_epoch < leadership.epoch => FencedLeaderEpoch,
@@ -65,8 +67,9 @@ impl Context<'_> {
 
     /// The leader and epoch to send with an error that says that a partition has moved (KIP-951).
     pub fn new_leader(&self, topic: &Topic, partition: i32, failure: &Failure) -> Option<(Broker, i32)> {
-        let has_moved =
-            matches!(failure.error, NotLeaderOrFollower | FencedLeaderEpoch) && topic.has_partition(partition);
+        let has_moved = matches!(failure.error, NotLeaderOrFollower | FencedLeaderEpoch)
+            && topic.has_partition(partition)
+            && !self.answers_as_event_hubs();
         let Leadership { leader, epoch, .. } = has_moved.then(|| self.namespace.leadership(topic, partition))?;
         Some((leader?, epoch))
     }

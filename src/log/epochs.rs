@@ -9,11 +9,8 @@ use crate::record::Header;
 impl Log {
     /// The epoch of the first batch that reaches `offset`, or else the present one.
     pub fn epoch_at(&self, offset: i64) -> io::Result<i32> {
-        let one = ReadLimit { until: self.end_offset(), bytes: 0, load: Load::UNLIMITED, at_least_one: true };
-        let slice = if self.leader_epoch == 0 { None } else { self.read(offset, one)? };
-        let Some(range) = slice.map(|slice| slice.range) else { return Ok(self.leader_epoch) };
-        let header = FileRange { end: range.start + Header::SIZE as u64, ..range }.to_vec()?;
-        Ok(Header::parse(&header).map_err(io::Error::other)?.leader_epoch)
+        let header = if self.leader_epoch == 0 { None } else { self.header_from(offset)? };
+        Ok(header.map_or(self.leader_epoch, |header| header.leader_epoch))
     }
 
     /// The offset at which the records of later epochs begin.
@@ -23,6 +20,14 @@ impl Log {
             let middle = low.midpoint(high);
             if self.epoch_at(middle)? > epoch { high = middle } else { low = middle + 1 }
         }
-        Ok(high)
+        // Offsets that compaction has emptied count as the earlier epoch's, or its readers would see a truncated log.
+        Ok(self.header_from(high)?.map_or(self.end_offset(), |header| header.base_offset.max(high)))
+    }
+
+    fn header_from(&self, offset: i64) -> io::Result<Option<Header>> {
+        let one = ReadLimit { until: self.end_offset(), bytes: 0, load: Load::UNLIMITED, at_least_one: true };
+        let Some(range) = self.read(offset, one)?.map(|slice| slice.range) else { return Ok(None) };
+        let header = FileRange { end: range.start + Header::SIZE as u64, ..range }.to_vec()?;
+        Header::parse(&header).map(Some).map_err(io::Error::other)
     }
 }

@@ -138,34 +138,52 @@ impl Namespace {
     }
 
     /// When this ends, the broker's ports refuse or take connections, and its partitions have their new leaders.
+    /// One that cannot have a port back stays stopped.
     pub async fn set_broker_running(&self, broker: Broker, runs: bool) -> Result<(), BrokerError> {
-        let (id, _switching) = (self.broker_id(broker), self.brokers.switching.lock().await);
-        let before = self.cluster();
-        let mut elected = Ok(());
-        if before.is_running(broker) != runs {
-            info!(namespace = self.name, "{} broker {id}", if runs { "starting" } else { "stopping" });
-            match &mut self.brokers.connections.lock()[usize::from(broker)] {
-                connections if runs => *connections = self.clients.subset(),
-                connections => connections.cancel(),
-            }
-            self.brokers.stopped.fetch_xor(1 << broker, Ordering::AcqRel);
-            elected = self.topics().iter().filter(|topic| !topic.is_internal).try_for_each(|topic| {
-                let partitions = Vec::from_iter(0..topic.partition_count());
-                match self.change_layout(topic.name(), &partitions, |layout, slot| layout.follow(slot, before)) {
-                    Err(TopicError::Unknown) => Ok(()),
-                    other => other,
-                }
-            });
-            self.brokers.changed.notify_waiters();
+        let _switching = self.brokers.switching.lock().await;
+        let elected = self.switch(broker, runs);
+        if let Err(cause) = self.order_ports(broker, runs).await {
+            self.switch(broker, false).and(self.order_ports(broker, false).await.map_err(BrokerError::Port))?;
+            return Err(BrokerError::Port(cause));
         }
-        let ports = self.brokers.ports.lock().clone();
-        for (_, orders) in ports.iter().filter(|(owner, _)| *owner == broker) {
+        elected
+    }
+
+    fn switch(&self, broker: Broker, runs: bool) -> Result<(), BrokerError> {
+        let (id, before) = (self.broker_id(broker), self.cluster());
+        if before.is_running(broker) == runs {
+            return Ok(());
+        }
+        info!(namespace = self.name, "{} broker {id}", if runs { "starting" } else { "stopping" });
+        match &mut self.brokers.connections.lock()[usize::from(broker)] {
+            connections if runs => *connections = self.clients.subset(),
+            connections => connections.cancel(),
+        }
+        self.brokers.stopped.fetch_xor(1 << broker, Ordering::AcqRel);
+        let elected = self.topics().iter().filter(|topic| !topic.is_internal).try_for_each(|topic| {
+            let partitions = Vec::from_iter(0..topic.partition_count());
+            match self.change_layout(topic.name(), &partitions, |layout, slot| layout.follow(slot, before)) {
+                Err(TopicError::Unknown) => Ok(()),
+                other => other,
+            }
+        });
+        self.brokers.changed.notify_waiters();
+        Ok(elected?)
+    }
+
+    /// All ports have their order before the first is waited for, since the caller may leave at any wait.
+    async fn order_ports(&self, broker: Broker, is_open: bool) -> io::Result<()> {
+        let mut results = Vec::new();
+        for (_, orders) in self.brokers.ports.lock().iter().filter(|(owner, _)| *owner == broker) {
             let (done, result) = oneshot::channel();
             // A socket that has gone with its namespace needs no order.
-            let _ = orders.send(PortOrder { is_open: runs, done });
-            result.await.unwrap_or(Ok(())).map_err(BrokerError::Port)?;
+            let _ = orders.send(PortOrder { is_open, done });
+            results.push(result);
         }
-        Ok(elected?)
+        for result in results {
+            result.await.unwrap_or(Ok(()))?;
+        }
+        Ok(())
     }
 
     /// Starts all brokers, and puts the coordinators back.

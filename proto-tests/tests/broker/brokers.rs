@@ -2,16 +2,22 @@
 
 use std::collections::BTreeSet;
 use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::time::Duration;
 
 use kafka_protocol::messages::alter_partition_reassignments_request::{ReassignablePartition, ReassignableTopic};
+use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use kafka_protocol::messages::create_topics_request::{CreatableReplicaAssignment, CreatableTopic};
+use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
+use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kafka_protocol::messages::offset_for_leader_epoch_request::{OffsetForLeaderPartition, OffsetForLeaderTopic};
 use kafka_protocol::messages::*;
 use proto_tests::clients::{Sender, reader, receive};
 use proto_tests::group::{Event, Group};
 use proto_tests::wait::{PATIENCE, eventually, until};
 use proto_tests::wire::ResponseError::*;
-use proto_tests::wire::{Connection, Member, Topic, fetch_request, fetched, only, outcome, produce_request, text};
+use proto_tests::wire::{
+    Connection, Member, ResponseError, Topic, fetch_request, fetched, only, outcome, produce_request, text,
+};
 use proto_tests::{Batch, Broker, Launch, batch};
 use rdkafka::Message;
 use rdkafka::producer::Producer;
@@ -75,6 +81,14 @@ fn with_factor(name: &str, factor: i16) -> CreatableTopic {
     CreatableTopic::default().with_name(text(name)).with_num_partitions(1).with_replication_factor(factor)
 }
 
+fn end_of_epoch(kafka: &mut Connection, topic: &Topic, epoch: i32, known: i32) -> Result<i64, ResponseError> {
+    let asked = OffsetForLeaderPartition::default().with_leader_epoch(epoch).with_current_leader_epoch(known);
+    let asked = OffsetForLeaderTopic::default().with_topic(topic.name()).with_partitions(vec![asked]);
+    let response = kafka.call(&OffsetForLeaderEpochRequest::default().with_topics(vec![asked]));
+    let answer = only(only(response.topics).partitions);
+    outcome(answer.error_code).map(|()| answer.end_offset)
+}
+
 #[test]
 fn leaders_and_coordinators_are_spread_over_brokers_on_consecutive_ports() {
     let is_free = |port: u16| TcpListener::bind(("127.0.0.1", port)).is_ok();
@@ -120,6 +134,15 @@ fn a_topic_has_as_many_replicas_as_it_asks_for_up_to_the_brokers() {
     assert_eq!(only(only(response.responses).partitions).error_code, 0);
     let partition = only(kafka.topic_metadata("placed", false).partitions);
     assert_eq!((partition.leader_id.0, ids(&partition.replica_nodes), partition.leader_epoch), (2, vec![2], 1));
+
+    let grown = CreatePartitionsTopic::default().with_name(text("placed")).with_count(2).with_assignments(None);
+    assert_eq!(only(kafka.call(&CreatePartitionsRequest::default().with_topics(vec![grown])).results).error_code, 0);
+    assert_eq!(kafka.topic_metadata("placed", false).partitions[1].replica_nodes.len(), 1);
+
+    cluster.switch(3, "stop");
+    assert_eq!(create(&mut kafka, placed("late", [3, 1])), 0);
+    cluster.switch(3, "start");
+    assert_eq!(cluster.leader("late", 0), 1);
 }
 
 #[test]
@@ -174,13 +197,7 @@ fn a_moved_leader_begins_an_epoch_that_outlasts_a_restart() {
     kafka.produce(&topic, 0, Batch::of(["c"])).unwrap();
     let records = batch::records(&kafka.fetch(&topic, 0, 0).unwrap().records);
     assert_eq!(Vec::from_iter(records.iter().map(|record| record.partition_leader_epoch)), [0, 0, 1]);
-    let mut end_of = |epoch, known| {
-        let asked = OffsetForLeaderPartition::default().with_leader_epoch(epoch).with_current_leader_epoch(known);
-        let asked = OffsetForLeaderTopic::default().with_topic(topic.name()).with_partitions(vec![asked]);
-        let answer =
-            only(only(kafka.call(&OffsetForLeaderEpochRequest::default().with_topics(vec![asked])).topics).partitions);
-        outcome(answer.error_code).map(|()| answer.end_offset)
-    };
+    let mut end_of = |epoch, known| end_of_epoch(&mut kafka, &topic, epoch, known);
     assert_eq!([end_of(0, 1), end_of(1, 1), end_of(2, 1)], [Ok(2), Ok(3), Ok(-1)]);
     assert_eq!([end_of(0, 0), end_of(0, 2)], [Err(FencedLeaderEpoch), Err(UnknownLeaderEpoch)]);
 
@@ -213,6 +230,71 @@ fn a_stopped_broker_hands_over_what_it_can_and_comes_back_on_its_port() {
     cluster.switch(stopped, "start");
     assert_eq!(only(Connection::open(address).topic_metadata("single", false).partitions).leader_id, stopped);
     assert_eq!(cluster.at(cluster.leader("orders", 0)).produce(&topic, 0, Batch::of(["a"])), Ok(0));
+}
+
+#[test]
+fn compaction_does_not_make_an_epoch_end_sooner() {
+    let (cluster, _) = Cluster::start();
+    let compacted = [("cleanup.policy", "compact"), ("segment.ms", "1000"), ("min.cleanable.dirty.ratio", "0")];
+    let topic = cluster.at(1).create_topic_with("latest", 1, &compacted).unwrap();
+    let write = |key, value, time| {
+        let batch = Batch::of([value]).key(key).timestamps_from(time);
+        cluster.at(cluster.leader("latest", 0)).produce(&topic, 0, batch).unwrap();
+    };
+    write("a", "only", 1);
+    write("b", "old", 1);
+    cluster.post("leaders", json!({ "topic": "latest" }));
+    write("b", "new", 1);
+    write("c", "next segment", 5000);
+    cluster.0.http().advance_clock(Duration::from_secs(3600));
+    let mut kafka = cluster.at(cluster.leader("latest", 0));
+    until("the topic is compacted", || kafka.values(&topic, 0).starts_with(&["only".into(), "new".into()]));
+    assert_eq!(end_of_epoch(&mut kafka, &topic, 0, 1), Ok(2));
+}
+
+#[test]
+fn event_hubs_fences_no_epoch_since_it_tells_none() {
+    let cluster = Cluster(Broker::with(&[&THREE[..], &["--tier", "standard"]].concat()));
+    cluster.post("leaders", json!({ "topic": "orders" }));
+    // Its ids count from 0.
+    let mut kafka = cluster.at(cluster.leader("orders", 0) + 1);
+    let end = ListOffsetsPartition::default().with_timestamp(-1).with_current_leader_epoch(0);
+    let asked = ListOffsetsTopic::default().with_name(text("orders")).with_partitions(vec![end]);
+    let response = kafka.call(&ListOffsetsRequest::default().with_topics(vec![asked]));
+    assert_eq!(outcome(only(only(response.topics).partitions).error_code), Ok(()));
+}
+
+#[test]
+fn each_broker_is_described_as_itself() {
+    let (cluster, _) = Cluster::start();
+    cluster.switch(3, "stop");
+    let mut kafka = cluster.at(2);
+    let mut listed = |with_fenced| {
+        let response = kafka.call(&DescribeClusterRequest::default().with_include_fenced_brokers(with_fenced));
+        Vec::from_iter(response.brokers.iter().map(|it| (it.broker_id.0, it.is_fenced)))
+    };
+    assert_eq!(listed(false), [(1, false), (2, false)]);
+    assert_eq!(listed(true), [(1, false), (2, false), (3, true)]);
+
+    let second = DescribeConfigsResource::default().with_resource_type(4).with_resource_name(text("2"));
+    let asked = vec![second.with_configuration_keys(Some(vec![text("node.id")]))];
+    let response = kafka.call(&DescribeConfigsRequest::default().with_resources(asked));
+    assert_eq!(only(only(response.results).configs).value.as_deref(), Some("2"));
+}
+
+/// Elsewhere nobody can take the port of a stopped broker.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_broker_whose_port_was_taken_stays_stopped_until_it_can_have_it() {
+    let (cluster, _) = Cluster::start();
+    let address = cluster.address(2);
+    cluster.switch(2, "stop");
+    let taken = TcpListener::bind(address).unwrap();
+    assert_eq!(cluster.0.http().post("/api/v1/brokers/2/start", &json!({})).status, 409);
+    assert_eq!(cluster.get("brokers")[1]["running"], false);
+    drop(taken);
+    assert_eq!(cluster.0.http().post("/api/v1/reset", &json!({})).status / 100, 2);
+    assert!(Connection::open(address).topic("orders").is_ok());
 }
 
 #[test]
@@ -250,7 +332,7 @@ fn an_idempotent_producer_stores_each_record_once_and_in_order_through_lost_answ
         sender.send("orders", Some(&format!("key-{}", number % 12)), number.to_string().as_bytes());
         if number % 100 == 50 {
             until("most of them to be stored", || {
-                sender.producer.poll(std::time::Duration::ZERO);
+                sender.producer.poll(Duration::ZERO);
                 sender.producer.in_flight_count() < 25
             });
         } else if number % 100 == 75 {

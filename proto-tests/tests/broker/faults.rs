@@ -35,6 +35,14 @@ fn hits(broker: &Broker) -> Vec<(u64, bool)> {
 }
 
 #[test]
+fn an_error_about_a_fetch_session_is_for_the_whole_fetch() {
+    let (broker, mut kafka, topic) = start();
+    set(&broker, json!({ "effect": "error", "error": "FETCH_SESSION_ID_NOT_FOUND", "request": "Fetch" }));
+    let response = kafka.call(&fetch_request(&topic, 0, 0));
+    assert_eq!((outcome(response.error_code), response.responses.len()), (Err(FetchSessionIdNotFound), 0));
+}
+
+#[test]
 fn an_error_strikes_only_what_it_names_and_only_so_often() {
     let (broker, mut kafka, topic) = start();
     let other = kafka.create_topic("other", 2);

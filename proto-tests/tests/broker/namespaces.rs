@@ -144,6 +144,17 @@ fn librdkafka_with_production_settings_reaches_the_namespace_that_its_host_names
 }
 
 #[test]
+fn a_guest_with_more_brokers_than_ports_is_served_while_one_of_them_runs() {
+    let broker = with_file(&SASL, "[namespace.shop]\nbrokers = 2\ntopic = 'orders'").start();
+    let connect = || log_in(broker.kafka_address(), &connection_string("shop", "any", "any")).unwrap();
+    let mut first = connect();
+    let topic = first.topic("orders").unwrap();
+    assert_eq!(broker.http().post(&format!("{NAMESPACES}/shop/brokers/1/stop"), &json!({})).status, 200);
+    first.assert_closed();
+    assert_eq!(connect().produce(&topic, 0, Batch::of(["a"])), Ok(0));
+}
+
+#[test]
 fn a_connection_string_opens_only_a_namespace_without_credentials_or_with_its_key() {
     let any = connection_string("production", "any", "any");
     assert!(log_in(Broker::with(&SASL).kafka_address(), &any).is_ok());

@@ -1,4 +1,4 @@
-//! DescribeCluster v0-2. There is no controller endpoint to describe.
+//! DescribeCluster v0-2: stopped brokers on request from v2. There is no controller endpoint to describe.
 
 use kafka_protocol::ResponseError::*;
 use kafka_protocol::messages::describe_cluster_response::DescribeClusterBroker;
@@ -21,11 +21,16 @@ pub fn handle(cx: &Context<'_>, request: DescribeClusterRequest) -> DescribeClus
     if let Err(failure) = cx.spared(Resource::Cluster) {
         return response.with_error_code(failure.error.code());
     }
-    let broker =
-        |Node { id, host, port }| DescribeClusterBroker::default().with_broker_id(id).with_host(host).with_port(port);
+    let cluster = cx.namespace.cluster();
+    let listed = (0..cluster.size).filter(|&broker| request.include_fenced_brokers || cluster.is_running(broker));
+    let describe = |broker| {
+        let Node { id, host, port } = cx.node(broker);
+        let described = DescribeClusterBroker::default().with_broker_id(id).with_host(host).with_port(port);
+        described.with_is_fenced(!cluster.is_running(broker))
+    };
     response
         .with_cluster_id(text(&cx.namespace.cluster_id))
         .with_controller_id(cx.controller_id())
-        .with_brokers(cx.nodes().map(broker).collect())
+        .with_brokers(listed.map(describe).collect())
         .with_cluster_authorized_operations(cluster_operations(cx, request.include_cluster_authorized_operations))
 }

@@ -55,7 +55,10 @@ fn describe(
     let described = scope.keys().filter(is_asked).filter(exists).sorted_by_key(|key| key.name).filter_map(|key| {
         // The cluster as a whole has only the values that were set on it.
         let is_shown = |(source, ..): &(Source, _, _)| target != ConfigTarget::Cluster || *source == Source::Cluster;
-        let values = config.layers.values(key, own.as_ref()).filter(is_shown).collect_vec();
+        let mut values = config.layers.values(key, own.as_ref()).filter(is_shown).collect_vec();
+        if let (ConfigTarget::Node, "node.id", Some((.., id))) = (target, key.name, values.first_mut()) {
+            *id = resource.resource_name.as_str();
+        }
         let &(source, _, value) = values.first()?;
         let synonyms = values.iter().filter(|_| with_synonyms).map(|&(source, name, value)| {
             DescribeConfigsSynonym::default()

@@ -15,7 +15,7 @@ use kafka_protocol::protocol::{Encodable, HeaderVersion};
 use uuid::Uuid;
 
 use super::checks::{isolation, led_here};
-use crate::auth::Operation;
+use crate::auth::{Operation, Resource};
 use crate::clock::millis;
 use crate::kafka::connection::Close;
 use crate::kafka::context::{Context, text};
@@ -38,11 +38,9 @@ pub async fn handle(cx: &Context<'_>, request: FetchRequest) -> Result<Reply, Cl
     cx.affords(0, named.chain(forgotten).map(|(name, partitions)| 3 * name.len() * partitions).sum());
     cx.check_cost()?;
     let room = cx.client.listener.namespaces.commons.unread.room();
-    let (session_id, asked) = match resolve_session(cx, &request) {
+    let (session_id, asked) = match session_spared(cx).and_then(|()| Ok(resolve_session(cx, &request)?)) {
         Ok(resolved) => resolved,
-        Err(error) => {
-            return Reply::new(cx, &FetchResponse::default().with_error_code(Failure::from(error).error.code()));
-        }
+        Err(failure) => return Reply::new(cx, &FetchResponse::default().with_error_code(failure.error.code())),
     };
     let mut fetch = Fetch {
         isolation: isolation(request.isolation_level),
@@ -100,6 +98,14 @@ pub async fn handle(cx: &Context<'_>, request: FetchRequest) -> Result<Reply, Cl
     Ok(Reply { hold: fetched.hold, ..encode(cx, &response, ranges)? })
 }
 
+/// Fails if a fault has one of the errors that clients understand only for a fetch as a whole.
+fn session_spared(cx: &Context<'_>) -> Result<(), Failure> {
+    cx.spared(Resource::Cluster).or_else(|failure| match failure.error {
+        FetchSessionIdNotFound | InvalidFetchSessionEpoch | FetchSessionTopicIdError => Err(failure),
+        _ => Ok(()),
+    })
+}
+
 /// The session's id, or 0 for none, and every partition that is to be read.
 fn resolve_session(cx: &Context<'_>, request: &FetchRequest) -> Result<(i32, Vec<SessionPartition>), SessionError> {
     let (sessions, now, uses_ids) = (&cx.namespace.fetch_sessions, cx.arrived.instant, cx.version >= 13);
@@ -111,7 +117,7 @@ fn resolve_session(cx: &Context<'_>, request: &FetchRequest) -> Result<(i32, Vec
             partition: partition.partition,
             offset: partition.fetch_offset,
             max_bytes: partition.partition_max_bytes,
-            // Event Hubs tells no epochs, and then librdkafka sends 0, which a reset would fence for good.
+            // Event Hubs tells no epochs, so the 0 that librdkafka then sends is none that it knows.
             leader_epoch: if cx.answers_as_event_hubs() { -1 } else { partition.current_leader_epoch },
             marks: None,
         })
