@@ -33,6 +33,7 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Tool {
     /// Replay a load through the server's own capacity gate and autoscale, without waiting
     #[command(mut_args = hide_unless_simulated)]
@@ -60,6 +61,8 @@ fn hide_unless_simulated(flag: Arg) -> Arg {
 }
 
 pub fn main() -> ExitCode {
+    #[cfg(static_glibc)]
+    crate::server::keep_to_builtin_resolver();
     tracing_subscriber::fmt()
         .with_writer(|| OneLine(io::stderr()))
         .with_target(false)

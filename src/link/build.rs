@@ -1,24 +1,62 @@
-//! Has the linker put side by side the functions that every run uses.
-//!
-//! Linux maps 64 KiB of a program around each page that it touches, so a little code scattered through a large
-//! binary makes nearly all of it resident. `hot.txt` is written by `proto-tests/trace-hot-code`. A name in it that
-//! no longer exists is ignored: a stale list costs memory and nothing else.
+//! Links the release binary on Linux so that it starts soon and little of it is resident.
 
-use std::path::PathBuf;
-use std::{env, fs};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs, io};
 
-fn main() -> std::io::Result<()> {
+fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=src/link/hot.txt");
-    let variable = |name| env::var(name).unwrap_or_default();
-    // GNU ld and lld read such a script; mold and gold do not.
+    println!("cargo::rustc-check-cfg=cfg(static_glibc)");
+    // GNU ld and lld read such scripts; mold and gold do not.
     let has_own_linker = !variable("RUSTC_LINKER").is_empty() || variable("CARGO_ENCODED_RUSTFLAGS").contains("link");
     if variable("PROFILE") != "release" || variable("CARGO_CFG_TARGET_OS") != "linux" || has_own_linker {
         return Ok(());
     }
+    let out = PathBuf::from(variable("OUT_DIR"));
+    gather_hot_code(&out)?;
+    if has_static_glibc() { link_statically(&out) } else { Ok(()) }
+}
+
+/// Linux maps 64 KiB of a program around each page that it touches, so a little code scattered through a large binary
+/// makes nearly all of it resident. `hot.txt` is written by `proto-tests/trace-hot-code`; a stale one costs memory and
+/// nothing else.
+fn gather_hot_code(out: &Path) -> io::Result<()> {
+    let exact = include_str!("hot.txt").lines();
+    // With another compiler or other dependencies, only the part before a name's hash still matches.
+    let mut stems: Vec<_> = exact.clone().filter_map(|name| Some(name.rsplit_once("17h")?.0)).collect();
+    stems.dedup();
     let sections: String =
-        include_str!("hot.txt").lines().map(|name| format!("*(.text.{name}* .text.unlikely.{name}*)\n")).collect();
-    let script = PathBuf::from(variable("OUT_DIR")).join("hot.ld");
+        exact.chain(stems).map(|name| format!("*(.text.{name}* .text.unlikely.{name}*)\n")).collect();
+    let script = out.join("hot.ld");
     fs::write(&script, format!("SECTIONS {{ .text.hot : {{\n{sections}}} }} INSERT BEFORE .text;\n"))?;
     println!("cargo::rustc-link-arg-bins=-T{}", script.display());
     Ok(())
+}
+
+/// From 2.34 on, glibc's archive holds the threads and the resolver, and `libpthread.a` is empty.
+fn has_static_glibc() -> bool {
+    const EMPTY_ARCHIVE: &[u8] = b"!<arch>\n";
+    let archive = |name: &str| {
+        let path = Command::new("cc").arg(format!("-print-file-name={name}")).output().ok()?.stdout;
+        fs::read(str::from_utf8(&path).ok()?.trim()).ok()
+    };
+    variable("CARGO_CFG_TARGET_ENV") == "gnu"
+        && variable("HOST") == variable("TARGET")
+        && archive("libpthread.a").is_some_and(|bytes| bytes == EMPTY_ARCHIVE)
+        && ["libc.a", "libm.a", "libgcc_eh.a"].into_iter().all(|name| archive(name).is_some())
+}
+
+/// Cargo cannot give `crt-static` to one binary, so the shared libraries that rustc asks for are answered with archives.
+fn link_statically(out: &Path) -> io::Result<()> {
+    for library in ["libc.so", "libm.so", "libgcc_s.so"] {
+        fs::write(out.join(library), "GROUP(-l:libm.a -l:libc.a -l:libgcc_eh.a -l:libgcc.a)")?;
+    }
+    println!("cargo::rustc-link-arg-bins=-L{}", out.display());
+    println!("cargo::rustc-link-arg-bins=-static-pie");
+    println!("cargo::rustc-cfg=static_glibc");
+    Ok(())
+}
+
+fn variable(name: &str) -> String {
+    env::var(name).unwrap_or_default()
 }

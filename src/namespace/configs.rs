@@ -40,7 +40,9 @@ pub(super) fn stored_layers(stored: &Stored) -> io::Result<Layers> {
 }
 
 pub(super) fn stored_group_overrides(stored: &Stored) -> io::Result<DashMap<String, Overrides>> {
-    Ok(stored.under(GROUP_PREFIX)?.into_iter().map(|(group_id, overrides)| (group_id.to_owned(), overrides)).collect())
+    let mut by_group = super::shared_map();
+    by_group.extend(stored.under(GROUP_PREFIX)?.into_iter().map(|(id, overrides)| (id.to_owned(), overrides)));
+    Ok(by_group)
 }
 
 impl Namespace {

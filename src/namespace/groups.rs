@@ -56,7 +56,7 @@ impl Groups {
     pub fn open(storage: &Storage) -> io::Result<Self> {
         Ok(Self {
             log: InternalLog::open(OFFSETS_TOPIC, 2, storage)?,
-            by_id: DashMap::new(),
+            by_id: super::shared_map(),
             awaiting_marker: Mutex::default(),
             stranded: Mutex::default(),
             marking: Mutex::default(),

@@ -41,6 +41,7 @@ mod topics;
 mod transactions;
 mod watchers;
 
+use std::hash::Hash;
 use std::io;
 use std::sync::Arc;
 
@@ -214,6 +215,11 @@ impl Namespace {
         let namespace = self.clone();
         blocking(move || work(&namespace)).await
     }
+}
+
+/// `DashMap::new` would read the machine's count of cores from files, and on a large one make hundreds of shards.
+fn shared_map<K: Eq + Hash, V>() -> DashMap<K, V> {
+    DashMap::with_shard_amount(8)
 }
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {

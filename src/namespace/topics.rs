@@ -12,7 +12,7 @@ use uuid::Uuid;
 use super::catalog::{self, Catalog, Stored};
 use super::partition::Partition;
 use super::topic::{Definition, Topic, Traffic};
-use super::{Namespace, transactions};
+use super::{Namespace, shared_map, transactions};
 use crate::capacity::{Limit, Refusal};
 use crate::cluster::{Layout, Replicas};
 use crate::config::{ConfigError, InvalidTopicName, Overrides, TopicConfig, TopicSpec};
@@ -22,13 +22,18 @@ use crate::record::{Change, NotStored};
 const KEY_PREFIX: &str = "topic/";
 const FIRST_EPOCH_KEY: &str = "first-epoch";
 
-#[derive(Default)]
 pub(super) struct Topics {
     by_name: DashMap<String, Arc<Topic>>,
     by_id: DashMap<Uuid, Arc<Topic>>,
     version: AtomicU64,
     /// That of new topics. It is above 0 once the namespace has been reset.
     first_epoch: AtomicI32,
+}
+
+impl Default for Topics {
+    fn default() -> Self {
+        Self { by_name: shared_map(), by_id: shared_map(), version: 0.into(), first_epoch: 0.into() }
+    }
 }
 
 impl Topics {

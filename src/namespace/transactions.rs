@@ -26,7 +26,11 @@ pub(super) struct Transactions {
 
 impl Transactions {
     pub fn open(storage: &Storage) -> io::Result<Self> {
-        Ok(Self { log: InternalLog::open(LOG_NAME, 3, storage)?, by_id: DashMap::new(), former: DashMap::new() })
+        Ok(Self {
+            log: InternalLog::open(LOG_NAME, 3, storage)?,
+            by_id: super::shared_map(),
+            former: super::shared_map(),
+        })
     }
 }
 

@@ -25,6 +25,8 @@ use crate::tls::TlsError;
 pub use embedded::{Controls, Penstock, Waiting};
 use host::Host;
 use listen::{ListenError, Listening};
+#[cfg(static_glibc)]
+pub use process::keep_to_builtin_resolver;
 pub use process::{reserve_descriptors, runtime};
 
 const HTTP_PORT: u16 = 5300;

@@ -27,6 +27,19 @@ pub fn reserve_descriptors() {
     }
 }
 
+/// Names come from `/etc/hosts` and DNS. Any other source is a module of the system's glibc, which a static one can no
+/// longer load safely once the system is upgraded.
+#[cfg(static_glibc)]
+#[expect(unsafe_code, reason = "linking statically saves a megabyte and much of the start; see src/link")]
+pub fn keep_to_builtin_resolver() {
+    use std::ffi::{c_char, c_int};
+    unsafe extern "C" {
+        fn __nss_configure_lookup(database: *const c_char, services: *const c_char) -> c_int;
+    }
+    // SAFETY: both are C strings that live for ever.
+    unsafe { __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr()) };
+}
+
 /// The usual soft limit of 1,024 is for programs that use `select`.
 fn raise_file_limit() {
     #[cfg(unix)]
