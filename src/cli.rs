@@ -61,8 +61,6 @@ fn hide_unless_simulated(flag: Arg) -> Arg {
 }
 
 pub fn main() -> ExitCode {
-    #[cfg(static_glibc)]
-    crate::server::keep_to_builtin_resolver();
     tracing_subscriber::fmt()
         .with_writer(|| OneLine(io::stderr()))
         .with_target(false)
@@ -110,6 +108,7 @@ fn server_settings(
 
 fn run(settings: &Settings) -> Result<(), Box<dyn Error>> {
     server::reserve_descriptors();
+    server::tune_glibc(&settings.server);
     server::runtime(&settings.server)?.block_on(async {
         let signalled = stop_signal()?;
         let server = Server::start(settings)?;

@@ -133,7 +133,7 @@ impl Layout {
 
     /// Gives new partitions as many replicas as the first has, and keeps them off stopped brokers as far as the others
     /// suffice.
-    pub fn avoid_stopped(&mut self, cluster: Cluster, topic: &str, new: Range<i32>) {
+    pub fn place_new(&mut self, cluster: Cluster, topic: &str, new: Range<i32>) {
         let factor = self.leadership(Slot { cluster, topic, partition: 0 }).replicas.len();
         if cluster.stopped == 0 && factor == self.factor_in(cluster) {
             return;
@@ -221,7 +221,7 @@ mod tests {
     #[test]
     fn new_partitions_keep_off_a_stopped_broker() {
         let mut layout = Layout::of_factor(Some(1));
-        layout.avoid_stopped(without(1), "orders", 0..6);
+        layout.place_new(without(1), "orders", 0..6);
         assert!((0..6).all(|partition| layout.leadership(slot(without(1), partition)).leader.is_some()));
     }
 

@@ -47,7 +47,7 @@ pub struct TopicRequest {
 /// In order of name, without the broker's own.
 pub async fn list(namespace: Arc<Namespace>) -> Outcome<Vec<TopicInfo>> {
     let describe_all = |namespace: &Namespace| {
-        let topics = namespace.topics().into_iter().filter(|topic| !topic.is_internal);
+        let topics = namespace.user_topics().into_iter();
         let described = topics.map(|topic| info(namespace, &topic));
         described.filter(|info| *info != Err(ReadError::UnknownPartition)).collect::<Result<_, _>>()
     };

@@ -130,7 +130,7 @@ impl From<TopicError> for Failure {
             TopicError::Unknown => UnknownTopicOrPartition,
             TopicError::Internal => InvalidRequest,
             TopicError::NoPartitions | TopicError::NotMorePartitions(_) => InvalidPartitions,
-            TopicError::TooManyPartitions | TopicError::NotDeletable => PolicyViolation,
+            TopicError::TooManyPartitions | TopicError::TooManyGroups | TopicError::NotDeletable => PolicyViolation,
             TopicError::DeletionDisabled => TopicDeletionDisabled,
             TopicError::OffsetOutOfRange => OffsetOutOfRange,
             TopicError::HubRule(_) => InvalidConfig,

@@ -3,8 +3,6 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use parking_lot::RwLock;
-
 use crate::cluster::Broker;
 use crate::config::{HostPort, ListenerSpec, Protocol};
 use crate::namespace::Namespaces;
@@ -22,7 +20,7 @@ pub struct Listener {
     ports: Vec<u16>,
     pub(super) tls: Option<Arc<Tls>>,
     pub(super) namespaces: Arc<Namespaces>,
-    advertise: RwLock<Option<HostPort>>,
+    advertise: Option<HostPort>,
     published: Arc<Published>,
 }
 
@@ -43,7 +41,7 @@ impl Listener {
             address,
             ports,
             tls: spec.protocol.has_tls().then(|| tls.expect("TLS is set up if a listener has it").clone()),
-            advertise: RwLock::new(spec.advertise.clone()),
+            advertise: spec.advertise.clone(),
             published: published.clone(),
             namespaces: namespaces.clone(),
         }
@@ -57,7 +55,7 @@ impl Listener {
     /// Where a client is told that a broker is.
     pub fn advertised(&self, arrival: Arrival, broker: Broker) -> HostPort {
         let port = self.port_of(broker);
-        let advertise = self.advertise.read().as_ref().and_then(|first| first.of_broker(port));
+        let advertise = self.advertise.as_ref().and_then(|first| first.of_broker(port));
         self.published.address(arrival, self.ports[usize::from(port)], advertise.as_ref())
     }
 
@@ -66,10 +64,5 @@ impl Listener {
         (0..self.ports.len() as Broker)
             .map(|broker| self.advertised(Arrival::direct(self.address.ip()), broker))
             .collect()
-    }
-
-    /// Takes effect at once, on open connections too.
-    pub fn advertise(&self, address: HostPort) {
-        *self.advertise.write() = Some(address);
     }
 }

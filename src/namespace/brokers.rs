@@ -160,7 +160,7 @@ impl Namespace {
             connections => connections.cancel(),
         }
         self.brokers.stopped.fetch_xor(1 << broker, Ordering::AcqRel);
-        let elected = self.topics().iter().filter(|topic| !topic.is_internal).try_for_each(|topic| {
+        let elected = self.user_topics().iter().try_for_each(|topic| {
             let partitions = Vec::from_iter(0..topic.partition_count());
             match self.change_layout(topic.name(), &partitions, |layout, slot| layout.follow(slot, before)) {
                 Err(TopicError::Unknown) => Ok(()),

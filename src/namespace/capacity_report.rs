@@ -12,7 +12,7 @@ impl Namespace {
     /// How full each limit is that has a level: the rates, and then the counts.
     pub fn usage(&self) -> Vec<Usage> {
         let Some(rates) = self.with_gate(|gate, now| gate.usage(now)) else { return Vec::new() };
-        let topics: Vec<_> = self.topics().into_iter().filter(|topic| !topic.is_internal).collect();
+        let topics = self.user_topics();
         let partitions = || topics.iter().map(|topic| topic.partitions.len() as u64);
         let receives = topics.iter().map(|topic| topic.traffic.receives.load(Ordering::Relaxed));
         let counts = [

@@ -165,7 +165,7 @@ impl Namespace {
 
     /// The users' topics and the broker's own.
     pub(super) fn all_logs(&self) -> Vec<Arc<Topic>> {
-        self.topics().into_iter().filter(|topic| !topic.is_internal).chain(self.own_logs()).collect()
+        self.user_topics().into_iter().chain(self.own_logs()).collect()
     }
 
     pub(super) fn for_each_partition(

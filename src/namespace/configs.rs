@@ -8,6 +8,7 @@ use dashmap::DashMap;
 use super::catalog::Stored;
 use super::{Namespace, TopicError};
 use crate::config::{BrokerConfig, ConfigError, GroupConfig, Layers, Overrides, Scope, TopicConfig};
+use crate::limits::GROUPS;
 use crate::record::{Change, NotStored};
 
 const NODE_KEY: &str = "config/node";
@@ -85,6 +86,9 @@ impl Namespace {
                 let mut catalog = self.catalog.lock();
                 let mut overrides = self.group_overrides(group_id);
                 edit(&mut overrides)?;
+                if self.group_overrides.len() >= GROUPS && !self.group_overrides.contains_key(group_id) {
+                    return Err(TopicError::TooManyGroups);
+                }
                 GroupConfig::check(&self.config().layers, &overrides)?;
                 if !validate_only {
                     let kept = (!overrides.is_empty()).then_some(overrides);

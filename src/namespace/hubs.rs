@@ -141,8 +141,7 @@ impl Topic {
 impl Namespace {
     /// The topic of this name, or else the one that differs from it only in case.
     pub fn hub(&self, name: &str) -> Result<Arc<Topic>, HubError> {
-        let in_any_case = || self.topics().into_iter().find(|topic| topic.name().eq_ignore_ascii_case(name));
-        let topic = self.topic(name).or_else(in_any_case);
+        let topic = self.topic(name).or_else(|| self.topic_in_any_case(name));
         topic.filter(|topic| !topic.is_internal).ok_or_else(|| HubError::NotFound(name.to_owned()))
     }
 

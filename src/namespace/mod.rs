@@ -36,6 +36,7 @@ mod throttle;
 mod timers;
 mod tokens;
 mod topic;
+mod topic_changes;
 mod topic_rules;
 mod topics;
 mod transactions;
@@ -63,8 +64,8 @@ pub use produce::{InTransaction, Write, WriteError, Written};
 pub use receive::Receiver;
 pub use send::Publication;
 pub use topic::Topic;
+pub use topic_changes::{NewTopic, TopicError};
 pub use topic_rules::HUB_SETTINGS;
-pub use topics::{NewTopic, TopicError};
 pub use watchers::Subject;
 
 use crate::autoscale::SettingError;

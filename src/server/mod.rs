@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use tracing::warn;
 
-use crate::config::{ClientAuth, FileError, HostPort, Protocol, ServerSettings, Settings};
+use crate::config::{ClientAuth, FileError, Protocol, ServerSettings, Settings};
 use crate::http;
 use crate::kafka::Listener;
 use crate::log::{DataDir, DataDirError, FileCache};
@@ -25,9 +25,7 @@ use crate::tls::TlsError;
 pub use embedded::{Controls, Penstock, Waiting};
 use host::Host;
 use listen::{ListenError, Listening};
-#[cfg(static_glibc)]
-pub use process::keep_to_builtin_resolver;
-pub use process::{reserve_descriptors, runtime};
+pub use process::{reserve_descriptors, runtime, tune_glibc};
 
 const HTTP_PORT: u16 = 5300;
 const DATA_DIR: &str = "penstock-data";
@@ -106,12 +104,6 @@ impl Server {
     /// The Kafka listeners by name, that of `--kafka` first.
     pub fn listeners(&self) -> impl Iterator<Item = (&str, SocketAddr)> {
         self.listeners.iter().map(|listener| (listener.name.as_str(), listener.address))
-    }
-
-    /// Changes the address that a listener gives to its clients. Returns whether there is such a listener.
-    pub fn advertise(&self, listener: &str, address: HostPort) -> bool {
-        let named = self.listeners.iter().find(|known| known.name.eq_ignore_ascii_case(listener));
-        named.map(|listener| listener.advertise(address)).is_some()
     }
 
     pub fn http_address(&self) -> SocketAddr {

@@ -27,18 +27,27 @@ pub fn reserve_descriptors() {
     }
 }
 
-/// Names come from `/etc/hosts` and DNS. Any other source is a module of the system's glibc, which a static one can no
-/// longer load safely once the system is upgraded.
-#[cfg(static_glibc)]
-#[expect(unsafe_code, reason = "linking statically saves a megabyte and much of the start; see src/link")]
-pub fn keep_to_builtin_resolver() {
+/// To be called while the process has one thread.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[expect(unsafe_code, reason = "it keeps the heap flat under churn, and lets src/link save a megabyte")]
+pub fn tune_glibc(given: &ServerSettings) {
     use std::ffi::{c_char, c_int};
+    const M_ARENA_MAX: c_int = -8;
     unsafe extern "C" {
+        safe fn mallopt(parameter: c_int, value: c_int) -> c_int;
         fn __nss_configure_lookup(database: *const c_char, services: *const c_char) -> c_int;
     }
-    // SAFETY: both are C strings that live for ever.
-    unsafe { __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr()) };
+    // Otherwise each background thread gets a heap of its own, which never shrinks from its busiest moment.
+    mallopt(M_ARENA_MAX, given.threads.map_or(1, |threads| threads.get().try_into().unwrap_or(c_int::MAX)));
+    if cfg!(static_glibc) {
+        // Any other source of names is a module of the system's glibc, which may be upgraded past the one linked in.
+        // SAFETY: both are C strings that live for ever.
+        unsafe { __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr()) };
+    }
 }
+
+#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+pub fn tune_glibc(_: &ServerSettings) {}
 
 /// The usual soft limit of 1,024 is for programs that use `select`.
 fn raise_file_limit() {

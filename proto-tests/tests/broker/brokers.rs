@@ -324,23 +324,22 @@ fn a_waiting_join_hears_that_its_coordinator_has_moved() {
 #[test]
 fn an_idempotent_producer_stores_each_record_once_and_in_order_through_lost_answers_and_moves() {
     let (cluster, _) = Cluster::start();
-    cluster.post("faults", json!({ "effect": "lose_answer", "request": "Produce", "chance": 0.2, "seed": 1 }));
     let quick = [("retry.backoff.ms", "1"), ("reconnect.backoff.ms", "1"), ("reconnect.backoff.max.ms", "1")];
     let settings = [&quick[..], &[("enable.idempotence", "true"), ("batch.num.messages", "10"), ("linger.ms", "0")]];
     let sender = Sender::new(cluster.0.kafka_address(), &settings.concat());
-    for number in 0..600 {
-        sender.send("orders", Some(&format!("key-{}", number % 12)), number.to_string().as_bytes());
-        if number % 100 == 50 {
-            until("most of them to be stored", || {
-                sender.producer.poll(Duration::ZERO);
-                sender.producer.in_flight_count() < 25
-            });
-        } else if number % 100 == 75 {
+    // In turn: librdkafka itself can repeat a batch whose answer is missing while a leader moves (docs/brokers.md).
+    for round in 0..6 {
+        if round % 2 == 0 {
+            cluster.post("faults", json!({ "effect": "lose_answer", "request": "Produce", "skip": round, "times": 4 }));
+        } else {
             cluster.post("leaders", json!({ "topic": "orders" }));
         }
+        for number in round * 100..(round + 1) * 100 {
+            sender.send("orders", Some(&format!("key-{}", number % 12)), number.to_string().as_bytes());
+        }
+        sender.flush();
     }
-    sender.flush();
-    assert!(cluster.get("faults")[0]["hits"].as_u64().unwrap() > 0);
+    assert!(cluster.get("faults").as_array().unwrap().iter().all(|fault| fault["hits"] == 4));
 
     assert_eq!(cluster.0.http().metrics().total("kafka_topic_partition_current_offset"), 600.0);
     let mut next: Vec<usize> = (0..12).collect();

@@ -21,7 +21,7 @@ pub fn handle(cx: &Context<'_>, request: ElectLeadersRequest) -> ElectLeadersRes
         None if allowed.is_err() => Vec::new(),
         // Asked about all partitions, Kafka names only those that needed an election.
         None => {
-            let topics = cx.namespace.topics().into_iter().filter(|topic| !topic.is_internal);
+            let topics = cx.namespace.user_topics().into_iter();
             let results = topics.map(|topic| elect(text(topic.name()), (0..topic.partition_count()).collect()));
             let needed =
                 results.update(|it| it.partition_result.retain(|it| it.error_code != ElectionNotNeeded.code()));

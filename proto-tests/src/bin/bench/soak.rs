@@ -41,8 +41,7 @@ fn series(broker: &Broker) -> u64 {
 }
 
 pub fn run(&Options { seconds, rate }: &Options) -> bool {
-    // With an arena for each thread, glibc would go on reaching new high-water marks long after the work is steady.
-    let broker = Launch::new(&[&amqp::FLAG[..], &["--set", SETTINGS]].concat()).env("MALLOC_ARENA_MAX", "1").start();
+    let broker = Launch::new(&[&amqp::FLAG[..], &["--set", SETTINGS]].concat()).start();
     let lasting = broker.connect().create_topic("lasting", 2);
     let (start, mut rounds, mut samples) = (Instant::now(), 0, Vec::new());
     println!("{:>8}{:>8}{}", "seconds", "rounds", GAUGES.map(|gauge| format!("{:>13}", gauge.name)).concat());

@@ -116,7 +116,7 @@ impl History {
             true
         });
         // Their creation was under way.
-        for topic in namespace.topics().into_iter().filter(|topic| !topic.is_internal) {
+        for topic in namespace.user_topics() {
             self.topics.entry(topic.id).or_insert_with(|| TopicLife::new(topic.name(), self.last_number));
         }
     }

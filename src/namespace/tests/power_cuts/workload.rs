@@ -75,9 +75,7 @@ impl Run {
     }
 
     pub fn write_plainly(&mut self) -> bool {
-        let topic = self
-            .random
-            .choice(self.namespace.topics().into_iter().filter(|topic| !topic.is_internal).collect::<Vec<_>>());
+        let topic = self.random.choice(self.namespace.user_topics());
         let topic = topic.expect("some topics last");
         let place = (topic.name(), self.random.i32(0..topic.partition_count()));
         self.write(place, Producer::NONE, -1, None).is_some()

@@ -16,7 +16,6 @@ use std::panic::{self, AssertUnwindSafe};
 use clap::Args;
 use clap::builder::PossibleValuesParser;
 use proto_tests::batch::Compression::{self, Gzip, Lz4, Snappy, Zstd};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::subject::Subject;
 use self::trial::{Figures, Trial};
@@ -110,8 +109,7 @@ pub struct Options {
 /// Returns whether no workload failed.
 pub fn run(options: &Options) -> bool {
     // Thousands of connections, on both sides: a broker that we start inherits the limit.
-    let files = getrlimit(Resource::Nofile);
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+    proto_tests::process::raise_file_limit();
 
     let is_chosen = |name: &str| options.only.is_empty() || options.only.iter().any(|chosen| chosen == name);
     let chosen = WORKLOADS.iter().filter(|workload| is_chosen(workload.name));
