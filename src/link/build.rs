@@ -33,17 +33,19 @@ fn gather_hot_code(out: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// From 2.34 on, glibc's archive holds the threads and the resolver, and `libpthread.a` is empty.
+/// From 2.36 on, glibc's archive holds the threads and the resolver, and reads packed relocations.
 fn has_static_glibc() -> bool {
-    const EMPTY_ARCHIVE: &[u8] = b"!<arch>\n";
-    let archive = |name: &str| {
-        let path = Command::new("cc").arg(format!("-print-file-name={name}")).output().ok()?.stdout;
-        fs::read(str::from_utf8(&path).ok()?.trim()).ok()
+    let output = |program: &str, argument: &str| {
+        let printed = Command::new(program).arg(argument).output().map(|output| output.stdout).unwrap_or_default();
+        String::from_utf8_lossy(&printed).trim().to_owned()
     };
+    let minor =
+        || output("getconf", "GNU_LIBC_VERSION").strip_prefix("glibc 2.")?.split('.').next()?.parse::<u32>().ok();
+    let is_installed = |archive: &str| Path::new(&output("cc", &format!("-print-file-name={archive}"))).is_absolute();
     variable("CARGO_CFG_TARGET_ENV") == "gnu"
         && variable("HOST") == variable("TARGET")
-        && archive("libpthread.a").is_some_and(|bytes| bytes == EMPTY_ARCHIVE)
-        && ["libc.a", "libm.a", "libgcc_eh.a"].into_iter().all(|name| archive(name).is_some())
+        && minor() >= Some(36)
+        && ["libc.a", "libm.a", "libgcc_eh.a"].into_iter().all(is_installed)
 }
 
 /// Cargo cannot give `crt-static` to one binary, so the shared libraries that rustc asks for are answered with archives.
@@ -53,6 +55,7 @@ fn link_statically(out: &Path) -> io::Result<()> {
     }
     println!("cargo::rustc-link-arg-bins=-L{}", out.display());
     println!("cargo::rustc-link-arg-bins=-static-pie");
+    println!("cargo::rustc-link-arg-bins=-Wl,-z,pack-relative-relocs");
     println!("cargo::rustc-cfg=static_glibc");
     Ok(())
 }

@@ -5,6 +5,7 @@ mod amqp;
 mod autoscale;
 mod bad_input;
 mod bench;
+mod bounds;
 mod brokers;
 mod capacity;
 mod cleanup;
