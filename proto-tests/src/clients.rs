@@ -1,7 +1,9 @@
 //! librdkafka, set up for a test.
 
 use std::net::SocketAddr;
-use std::sync::Mutex;
+use std::ops::Deref;
+use std::sync::{Mutex, mpsc};
+use std::thread;
 use std::time::Duration;
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
@@ -76,6 +78,34 @@ impl Sender {
     pub fn flush(&self) {
         self.producer.flush(PATIENCE).expect("flush the producer");
         assert_eq!(self.producer.context().0.lock().unwrap().first(), None, "a record was not delivered");
+    }
+}
+
+/// A member of a group. The `rdkafka` crate can hang when it closes one that has a rebalance to hear of, so dropping
+/// this waits for that only so long.
+pub struct Subscriber(Option<BaseConsumer>);
+
+impl Subscriber {
+    pub fn new(config: &ClientConfig, topic: &str) -> Self {
+        let consumer: BaseConsumer = config.create().expect("create a consumer");
+        consumer.subscribe(&[topic]).expect("subscribe");
+        Self(Some(consumer))
+    }
+}
+
+impl Deref for Subscriber {
+    type Target = BaseConsumer;
+
+    fn deref(&self) -> &BaseConsumer {
+        self.0.as_ref().expect("it is not closed yet")
+    }
+}
+
+impl Drop for Subscriber {
+    fn drop(&mut self) {
+        let (consumer, (closing, closed)) = (self.0.take(), mpsc::channel::<()>());
+        thread::spawn(move || drop((consumer, closing)));
+        let _ = closed.recv_timeout(Duration::from_secs(5));
     }
 }
 

@@ -11,7 +11,6 @@ use proto_tests::group::Group;
 use proto_tests::wait::until;
 use proto_tests::wire::{Connection, Consumer, ResponseError, assert_ok, only, outcome, text};
 use rdkafka::Message;
-use rdkafka::consumer::{BaseConsumer, Consumer as _};
 
 const TOPIC: &str = "orders";
 const GROUP: &str = "billing";
@@ -116,8 +115,7 @@ fn a_real_consumer_reads_and_commits_a_topic_that_comes_to_match_its_pattern() {
     let broker = lively_broker();
     let mut kafka = broker.connect();
     let settings = [NEW[0], ("group.id", GROUP), ("auto.commit.interval.ms", "100")];
-    let consumer: BaseConsumer = clients::config(broker.kafka_address(), &settings).create().unwrap();
-    consumer.subscribe(&["^ord.*"]).unwrap();
+    let consumer = clients::Subscriber::new(&clients::config(broker.kafka_address(), &settings), "^ord.*");
     until("the consumer to join", || kafka.describe_consumer_group(GROUP).members.len() == 1);
 
     let topic = kafka.create_topic(TOPIC, 1);

@@ -8,7 +8,7 @@ use proto_tests::clients;
 use proto_tests::metrics::Metrics;
 use proto_tests::wait::eventually;
 use proto_tests::wire::{Member, assert_ok, only, text};
-use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::consumer::Consumer;
 
 const REPORTED_GROUPS: usize = 1000;
 
@@ -22,9 +22,7 @@ fn owners_and_idle_members_are_shown_on_both_protocols() {
     for protocol in ["classic", "consumer"] {
         let consumers = ["first", "second"].map(|client| {
             let mut config = clients::config(broker.kafka_address(), &[("group.id", protocol), ("client.id", client)]);
-            let consumer: BaseConsumer = config.set("group.protocol", protocol).create().unwrap();
-            consumer.subscribe(&["orders"]).unwrap();
-            (client, consumer)
+            (client, clients::Subscriber::new(config.set("group.protocol", protocol), "orders"))
         });
         let group = ("consumergroup", protocol);
         let (metrics, owner) = eventually("one owner and one idle member", || {

@@ -117,8 +117,8 @@ fn a_group_and_an_administrator_may_spell_a_topic_in_another_case() {
     let (broker, mut kafka) = on("standard", &[]);
     let topic = kafka.create_topic("Orders", 1);
     kafka.produce(&topic, 0, Batch::of(["a"])).unwrap();
-    let consumer: BaseConsumer = clients::config(broker.kafka_address(), &[("group.id", "billing")]).create().unwrap();
-    consumer.subscribe(&["Orders"]).unwrap();
+    let consumer =
+        clients::Subscriber::new(&clients::config(broker.kafka_address(), &[("group.id", "billing")]), "Orders");
     clients::receive(&consumer, 1);
     consumer.commit_consumer_state(CommitMode::Sync).unwrap();
     assert_eq!(
@@ -213,8 +213,8 @@ fn ordinary_librdkafka_clients_work_on_standard_and_see_the_enqueue_time() {
     let sender = Sender::new(broker.kafka_address(), &[("enable.idempotence", "true")]);
     sender.send("orders", None, b"a");
     sender.flush();
-    let consumer: BaseConsumer = clients::config(broker.kafka_address(), &[("group.id", "billing")]).create().unwrap();
-    consumer.subscribe(&["orders"]).unwrap();
+    let consumer =
+        clients::Subscriber::new(&clients::config(broker.kafka_address(), &[("group.id", "billing")]), "orders");
     assert!(matches!(only(clients::receive(&consumer, 1)).timestamp(), Timestamp::LogAppendTime(_)));
     consumer.commit_consumer_state(CommitMode::Sync).unwrap();
     let topic = kafka.topic("orders").unwrap();

@@ -50,15 +50,13 @@ fn each(list: &Value, field: &str) -> Value {
 }
 
 /// A librdkafka consumer of `orders` in the group `billing`.
-fn subscriber(broker: &Broker, protocol: &str, settings: clients::Settings) -> BaseConsumer {
+fn subscriber(broker: &Broker, protocol: &str, settings: clients::Settings) -> clients::Subscriber {
     let mut config = clients::config(broker.kafka_address(), settings);
     config.set("group.id", "billing").set("group.protocol", protocol).set("fetch.error.backoff.ms", "20");
     if protocol == "classic" && config.get("heartbeat.interval.ms").is_none() {
         config.set("heartbeat.interval.ms", "50");
     }
-    let consumer: BaseConsumer = config.create().unwrap();
-    consumer.subscribe(&["orders"]).unwrap();
-    consumer
+    clients::Subscriber::new(&config, "orders")
 }
 
 /// Polls until the condition holds, and returns the values that arrived meanwhile. Any error fails the test.

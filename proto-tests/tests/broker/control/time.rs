@@ -16,9 +16,8 @@ fn a_session_of_45_seconds_has_expired() {
         // At the default intervals, no heartbeat is likely to come between the steps.
         let broker = Broker::with(&["--topic", "orders"]);
         let settings = [("group.id", "billing"), ("group.protocol", protocol)];
-        let consumer: BaseConsumer = clients::config(broker.kafka_address(), &settings).create().unwrap();
         broker.http().pause_clock();
-        consumer.subscribe(&["orders"]).unwrap();
+        let consumer = clients::Subscriber::new(&clients::config(broker.kafka_address(), &settings), "orders");
         poll_until(&[&consumer], |_| is_stable_with(&broker, 1));
 
         broker.http().advance_clock(45 * SECOND);
