@@ -14,7 +14,7 @@ use proto_tests::wait::until;
 use proto_tests::wire::ResponseError::{self, *};
 use proto_tests::wire::{Connection, Member, fetch_request, fetched, only, outcome, produce_request, text};
 use proto_tests::{Batch, Broker, Launch};
-use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::producer::Producer;
 use rdkafka::{Message, Timestamp};
