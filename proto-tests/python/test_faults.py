@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 from azure.eventhub import EventData
-from azure.eventhub.exceptions import EventHubError
 
 from hubs import HUB, Service, serving, until
 
@@ -23,14 +22,22 @@ def stored(service: Service) -> float:
     return service.metric("kafka_topic_partition_current_offset")
 
 
-@pytest.mark.parametrize("kind", ["AmqpSend", "HttpSend"])
-def test_a_dropped_connection_stores_nothing_and_a_lost_answer_stores_the_event(tmp_path: Path, kind: str) -> None:
+@pytest.mark.parametrize(("effect", "copies"), [("disconnect", 0), ("lose_answer", 1)])
+def test_an_http_send_is_left_without_an_answer(tmp_path: Path, effect: str, copies: int) -> None:
     with serving(tmp_path) as service:
-        for count, effect in enumerate(["disconnect", "lose_answer"]):
-            assert service.http("POST", "/api/v1/faults", {"effect": effect, "request": kind, "times": 1})[0] == 201
-            with pytest.raises((EventHubError, RemoteDisconnected)):
-                send(service, kind)
-            assert stored(service) == count
+        service.http("POST", "/api/v1/faults", {"effect": effect, "request": "HttpSend"})
+        with pytest.raises(RemoteDisconnected):
+            send(service, "HttpSend")
+        assert stored(service) == copies
+
+
+@pytest.mark.parametrize(("effect", "copies"), [("disconnect", 1), ("lose_answer", 2)])
+def test_the_sdk_sends_again_on_a_new_connection(tmp_path: Path, effect: str, copies: int) -> None:
+    with serving(tmp_path) as service:
+        service.http("POST", "/api/v1/faults", {"effect": effect, "request": "AmqpSend", "times": 1})
+        send(service, "AmqpSend")
+        assert '"hits":1' in service.http("GET", "/api/v1/faults")[1]
+        assert stored(service) == copies
 
 
 @pytest.mark.parametrize("kind", ["AmqpSend", "HttpSend"])
