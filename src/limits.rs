@@ -21,6 +21,10 @@ pub const REQUEST_ITEMS: usize = 300_000;
 /// The memory that one answer may take, or the records of one commit. More ends the connection.
 pub const ANSWER_BYTES: usize = 96 * MIB;
 
+/// The longest string that every version of Kafka's protocol, and its stored formats, can hold. A longer one is refused
+/// wherever it would be kept.
+pub const STRING_BYTES: usize = 32_767;
+
 /// Groups in one namespace. A request for more gets `POLICY_VIOLATION`.
 pub const GROUPS: usize = 100_000;
 

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use serde::{Deserialize, Serialize};
 
 use super::Resource;
+use crate::limits::STRING_BYTES;
 use crate::record::NotStored;
 
 /// In a filter, as a resource type, a pattern type, an operation or a permission.
@@ -64,11 +65,13 @@ impl Acl {
         let Self { pattern, entry } = self;
         let (cluster_type, cluster_name) = Resource::Cluster.type_and_name();
         let is_misnamed_cluster = pattern.resource_type == cluster_type && pattern.name != cluster_name;
+        let fits = |name: &String| name.len() <= STRING_BYTES;
         first_invalid([
             (RESOURCE_TYPES.contains(&pattern.resource_type), "resource type"),
             ([LITERAL, PREFIXED].contains(&pattern.pattern_type), "pattern type"),
             (!is_misnamed_cluster, "resource name: that of the cluster is kafka-cluster"),
             (!pattern.name.is_empty(), "resource name: it is empty"),
+            ([&pattern.name, &entry.principal, &entry.host].into_iter().all(fits), "name: it is too long"),
             (entry.principal.contains(':'), "principal: it must have a type, as User:ada has"),
             (OPERATIONS.contains(&entry.operation), "operation"),
             ([DENY, ALLOW].contains(&entry.permission), "permission type"),

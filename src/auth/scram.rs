@@ -76,8 +76,6 @@ impl Credential {
 pub struct Hello<'a> {
     pub user: String,
     nonce: &'a str,
-    /// What precedes `bare`; the final message repeats it.
-    header: &'a str,
     bare: &'a str,
 }
 
@@ -91,7 +89,7 @@ impl<'a> Hello<'a> {
             let (user, nonce) = bare.split(',').next_tuple()?;
             let nonce = nonce.strip_prefix("r=").filter(|nonce| !nonce.is_empty())?;
             let user = unescape(user.strip_prefix("n=")?)?;
-            Some((acts_as, Self { user, nonce, header: text.strip_suffix(bare)?, bare }))
+            Some((acts_as, Self { user, nonce, bare }))
         };
         let (acts_as, hello) = read().ok_or(LoginError::Malformed)?;
         check_acts_as(&acts_as, &hello.user).map(|()| hello)
@@ -102,7 +100,7 @@ impl<'a> Hello<'a> {
         let nonce = format!("{}{fresh}", self.nonce);
         let message = format!("r={nonce},s={},i={}", BASE64.encode(&credential.salt), credential.iterations);
         let transcript = format!("{},{message}", self.bare);
-        Challenge { message, credential, nonce, binding: BASE64.encode(self.header), transcript }
+        Challenge { message, credential, nonce, transcript }
     }
 }
 
@@ -110,7 +108,6 @@ pub struct Challenge {
     pub message: String,
     credential: Credential,
     nonce: String,
-    binding: String,
     transcript: String,
 }
 
@@ -120,9 +117,9 @@ impl Challenge {
         let read = || {
             let (signed, proof) = str::from_utf8(token).ok()?.rsplit_once(",p=")?;
             let (binding, nonce) = signed.split(',').next_tuple()?;
-            // Before 2.6.1 librdkafka repeats its own nonce in front, which Kafka puts up with.
-            let is_ours =
-                binding.strip_prefix("c=")? == self.binding && nonce.strip_prefix("r=")?.ends_with(&self.nonce);
+            // Kafka puts up with two faults: franz-go's binding lacks its authorization id, and before 2.6.1 librdkafka
+            // repeats its own nonce in front.
+            let is_ours = binding.starts_with("c=") && nonce.strip_prefix("r=")?.ends_with(&self.nonce);
             is_ours.then_some((signed, BASE64.decode(proof).ok()?))
         };
         let (signed, proof) = read().ok_or(LoginError::Malformed)?;
@@ -163,6 +160,12 @@ mod tests {
         assert_eq!(challenge.message, format!("r=rOprNGfwEbeRWgbNEkqO{FRESH},s=W22ZaJ0SNY7soEsUEjb6gQ==,i=4096"));
         assert_eq!(challenge.verify(FINAL.as_bytes()).unwrap(), "v=6rriTRBi23WpRR/wtup+mMhUZUn/dB5nLTJRsjl95G4=");
         assert!(challenge.credential.accepts(b"pencil") && !challenge.credential.accepts(b"pen"));
+    }
+
+    #[test]
+    fn the_binding_need_not_repeat_an_authorization_id() {
+        let hello = Hello::parse(b"n,a=user,n=user,r=rOprNGfwEbeRWgbNEkqO").unwrap();
+        assert!(hello.challenge(challenge("pencil", FRESH).credential, FRESH).verify(FINAL.as_bytes()).is_ok());
     }
 
     #[test]

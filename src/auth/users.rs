@@ -9,12 +9,13 @@ use uuid::Uuid;
 
 use super::scram::{Credential, Hash, ITERATIONS};
 use crate::config::{Secret, UserSpec};
+use crate::limits::{SCRAM_CREDENTIALS, STRING_BYTES};
 use crate::record::NotStored;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum CredentialError {
-    #[error("The user's name must not be empty.")]
-    NoName,
+    #[error("The user's name must have 1 to {STRING_BYTES} bytes.")]
+    Name,
     #[error("The iterations must be from {} to {}.", ITERATIONS.start(), ITERATIONS.end())]
     Iterations,
     #[error("The user has no such credential.")]
@@ -88,10 +89,10 @@ impl Users {
     pub fn check(&self, user: &str, hash: Hash, new: Option<&Credential>) -> Result<(), CredentialError> {
         let exists = self.stored(user, hash).is_some();
         Err(match new {
-            _ if user.is_empty() => CredentialError::NoName,
+            _ if !(1..=STRING_BYTES).contains(&user.len()) => CredentialError::Name,
             _ if self.configured.contains_key(user) => CredentialError::Configured,
             Some(new) if !ITERATIONS.contains(&new.iterations) => CredentialError::Iterations,
-            Some(_) if !exists && self.stored.len() >= crate::limits::SCRAM_CREDENTIALS => CredentialError::TooMany,
+            Some(_) if !exists && self.stored.len() >= SCRAM_CREDENTIALS => CredentialError::TooMany,
             None if !exists => CredentialError::NotFound,
             _ => return Ok(()),
         })
@@ -139,12 +140,13 @@ mod tests {
 
     #[test]
     fn a_change_is_held_to_kafkas_rules() {
-        let users = with_ada();
+        let (users, long) = (with_ada(), "a".repeat(STRING_BYTES + 1));
         let check = |user, new: Option<Credential>| users.check(user, Hash::Sha512, new.as_ref());
         assert_eq!(check("bob", Some(credential(4096))), Ok(()));
         assert_eq!(check("bob", Some(credential(4095))), Err(CredentialError::Iterations));
         assert_eq!(check("bob", Some(credential(16385))), Err(CredentialError::Iterations));
-        assert_eq!(check("", Some(credential(4096))), Err(CredentialError::NoName));
+        assert_eq!(check("", Some(credential(4096))), Err(CredentialError::Name));
+        assert_eq!(check(&long, Some(credential(4096))), Err(CredentialError::Name));
         assert_eq!(check("bob", None), Err(CredentialError::NotFound));
     }
 }

@@ -29,8 +29,8 @@ pub struct TopicConfig {
     pub deletes: bool,
     pub retention_ms: Option<i64>,
     pub retention_bytes: Option<i64>,
-    /// Only the latest record of each key has to stay.
     pub min_in_sync: usize,
+    /// Only the latest record of each key has to stay.
     pub compacts: bool,
     pub min_dirty_ratio: f64,
     pub min_compaction_lag_ms: i64,

@@ -5,7 +5,8 @@ use std::fmt;
 
 use itertools::Itertools;
 
-use super::Scope;
+use super::{Key, Scope};
+use crate::limits::STRING_BYTES;
 
 /// Values by setting name. Each has passed [`Scope::check`].
 pub type Overrides = BTreeMap<String, String>;
@@ -13,8 +14,10 @@ pub type Overrides = BTreeMap<String, String>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Bool,
-    /// 32 bits, and at least this.
-    Int(i64),
+    /// A switch for something that Penstock does not have.
+    False,
+    /// 32 bits, from the first number to the second.
+    Int(i32, i32),
     /// 64 bits, and at least this.
     Long(i64),
     Ratio,
@@ -27,10 +30,11 @@ pub enum Kind {
 impl Kind {
     /// The value as Kafka would report it, if it is valid.
     pub(super) fn normalize(self, value: &str) -> Option<String> {
-        let value = value.trim();
+        let value = Some(value.trim()).filter(|value| value.len() <= STRING_BYTES)?;
         match self {
             Self::Bool => value.to_ascii_lowercase().parse::<bool>().ok().map(|flag| flag.to_string()),
-            Self::Int(min) => value.parse::<i32>().ok().filter(|&n| i64::from(n) >= min).map(|n| n.to_string()),
+            Self::False => Self::Bool.normalize(value).filter(|flag| flag == "false"),
+            Self::Int(min, max) => value.parse().ok().filter(|n| (min..=max).contains(n)).map(|n| n.to_string()),
             Self::Long(min) => value.parse::<i64>().ok().filter(|&n| n >= min).map(|n| n.to_string()),
             Self::Ratio => value.parse::<f64>().ok().filter(|n| (0.0..=1.0).contains(n)).map(|n| format!("{n:?}")),
             Self::Text => Some(value.to_owned()),
@@ -46,11 +50,12 @@ impl fmt::Display for Kind {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Self::Bool => write!(out, "true or false"),
-            Self::Int(min) => write!(out, "a whole number from {min} to {}", i32::MAX),
+            Self::False => write!(out, "false"),
+            Self::Int(min, max) => write!(out, "a whole number from {min} to {max}"),
             Self::Long(i64::MIN) => write!(out, "a whole number"),
             Self::Long(min) => write!(out, "a whole number, at least {min}"),
             Self::Ratio => write!(out, "a number from 0 to 1"),
-            Self::Text | Self::List([]) => write!(out, "text"),
+            Self::Text | Self::List([]) => write!(out, "text of at most {STRING_BYTES} bytes"),
             Self::OneOf(allowed) => write!(out, "one of {}", allowed.join(", ")),
             Self::List(allowed) => write!(out, "a list of {}", allowed.join(", ")),
         }
@@ -65,7 +70,7 @@ pub(super) fn items(list: &str) -> impl Iterator<Item = &str> {
 pub enum ConfigError {
     #[error("Unknown setting {0:?}.")]
     Unknown(String),
-    #[error("Invalid value {value:?} for {name}: it must be {kind}.")]
+    #[error("Invalid value for {name}: it must be {kind}, not {value:?}.")]
     Invalid { name: &'static str, value: String, kind: Kind },
     #[error("Setting {0:?} needs a value.")]
     Null(String),
@@ -88,23 +93,23 @@ pub enum Edit<'a> {
 impl Scope {
     /// The value to store for a setting, or why it cannot have this one.
     pub fn check(self, name: &str, value: &str) -> Result<String, ConfigError> {
-        let key = self.key(name).ok_or_else(|| ConfigError::Unknown(name.to_owned()))?;
+        let key = self.known(name)?;
         let invalid = || ConfigError::Invalid { name: key.name, value: value.to_owned(), kind: key.kind };
         key.kind.normalize(value).ok_or_else(invalid)
     }
 
-    /// Makes one change that a client asked for.
+    /// Makes one change that a client asked for. Any name can be deleted, as in Kafka.
     pub fn edit(self, overrides: &mut Overrides, name: &str, edit: Edit<'_>) -> Result<(), ConfigError> {
-        let key = self.key(name).ok_or_else(|| ConfigError::Unknown(name.to_owned()))?;
-        if key.is_read_only {
-            return Err(ConfigError::ReadOnly(key.name));
-        }
-        let list = || match key.kind {
-            Kind::List(_) => Ok(items(overrides.get(name).map_or(key.default, String::as_str))),
-            _ => Err(ConfigError::NotAList(key.name)),
+        let key = || match self.known(name)? {
+            key if key.is_read_only => Err(ConfigError::ReadOnly(key.name)),
+            key => Ok(key),
+        };
+        let list = || match key()? {
+            Key { kind: Kind::List(_), default, .. } => Ok(items(overrides.get(name).map_or(default, String::as_str))),
+            key => Err(ConfigError::NotAList(key.name)),
         };
         let value = match edit {
-            Edit::Set(value) => value.ok_or_else(|| ConfigError::Null(name.to_owned()))?.to_owned(),
+            Edit::Set(value) => key().and(value.ok_or_else(|| ConfigError::Null(name.to_owned())))?.to_owned(),
             Edit::Append(more) => list()?.chain(items(more)).unique().join(","),
             Edit::Subtract(fewer) => list()?.filter(|item| !items(fewer).contains(item)).join(","),
             Edit::Delete => {
@@ -114,6 +119,10 @@ impl Scope {
         };
         overrides.insert(name.to_owned(), self.check(name, &value)?);
         Ok(())
+    }
+
+    fn known(self, name: &str) -> Result<Key, ConfigError> {
+        self.key(name).ok_or_else(|| ConfigError::Unknown(name.to_owned()))
     }
 }
 
@@ -138,5 +147,15 @@ mod tests {
         assert_eq!(Scope::Topic.check("min.cleanable.dirty.ratio", "1").unwrap(), "1.0");
         assert!(Scope::Topic.check("segment.bytes", "4294967296").is_err());
         assert!(Scope::Topic.check("min.cleanable.dirty.ratio", "NaN").is_err());
+        assert_eq!(Scope::Topic.check("remote.storage.enable", "False").unwrap(), "false");
+        assert!(Scope::Topic.check("remote.storage.enable", "true").is_err());
+        assert!(Scope::Topic.check("compression.zstd.level", "23").is_err());
+    }
+
+    #[test]
+    fn a_list_cannot_grow_longer_than_an_answer_can_hold() {
+        let (name, mut overrides) = ("leader.replication.throttled.replicas", Overrides::new());
+        Scope::Topic.edit(&mut overrides, name, Edit::Append(&"0".repeat(STRING_BYTES))).unwrap();
+        assert!(Scope::Topic.edit(&mut overrides, name, Edit::Append("0:1")).is_err());
     }
 }

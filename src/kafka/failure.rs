@@ -107,7 +107,7 @@ impl From<AclError> for Failure {
 impl From<CredentialError> for Failure {
     fn from(error: CredentialError) -> Self {
         let code = match error {
-            CredentialError::NoName | CredentialError::Iterations => UnacceptableCredential,
+            CredentialError::Name | CredentialError::Iterations => UnacceptableCredential,
             CredentialError::NotFound => ResourceNotFound,
             CredentialError::Configured | CredentialError::TooMany => PolicyViolation,
             CredentialError::NotStored(_) => KafkaStorageError,

@@ -10,6 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use crate::limits::STRING_BYTES;
 use crate::record::{NotStored, Outcome, Producer};
 
 /// The epoch after this one is kept for fencing, so a producer that reaches it is given a new id.
@@ -31,7 +32,7 @@ pub trait Host {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum TxnError {
-    #[error("The transactional id must not be empty.")]
+    #[error("The transactional id must have 1 to {STRING_BYTES} bytes.")]
     InvalidId,
     #[error("The time-out must be positive and at most transaction.max.timeout.ms.")]
     InvalidTimeout,
@@ -47,6 +48,10 @@ pub enum TxnError {
     NotAdded,
     #[error(transparent)]
     NotStored(#[from] NotStored),
+}
+
+pub fn check_id(id: &str) -> Result<(), TxnError> {
+    if (1..=STRING_BYTES).contains(&id.len()) { Ok(()) } else { Err(TxnError::InvalidId) }
 }
 
 /// The two generations of the transaction protocol.

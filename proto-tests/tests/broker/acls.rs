@@ -224,3 +224,11 @@ fn a_consumer_group_reads_and_shows_only_topics_that_may_be_described() {
     let described = ["billing", "audit"].map(|group| outcome(scene.ada.describe_consumer_group(group).error_code));
     assert_eq!(described, [Ok(()), Err(TopicAuthorizationFailed)]);
 }
+
+#[test]
+fn a_rule_is_refused_if_older_versions_could_not_describe_it() {
+    let (mut scene, long) = (Scene::new(), "a".repeat(32_768));
+    for acl in [allow(&long, Read, Topic("orders")), allow("ada", Read, Topic(&long))] {
+        assert_eq!(scene.root.create_acl(acl), Err(InvalidRequest));
+    }
+}

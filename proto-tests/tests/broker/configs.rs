@@ -3,17 +3,28 @@
 use kafka_protocol::messages::IncrementalAlterConfigsRequest;
 use kafka_protocol::messages::incremental_alter_configs_request::{AlterConfigsResource, AlterableConfig};
 use proto_tests::wire::{Connection, ResponseError, TOPIC_RESOURCE, only, outcome, text};
-use proto_tests::{Batch, Broker};
+use proto_tests::{Batch, Broker, Launch};
 
 const TOPIC: (i8, &str) = (TOPIC_RESOURCE, "t");
 const ALL_BROKERS: (i8, &str) = (4, "");
 const THIS_BROKER: (i8, &str) = (4, "1");
 const GROUP: (i8, &str) = (32, "g");
+const SET: i8 = 0;
+const DELETE: i8 = 1;
 
-fn set(kafka: &mut Connection, (kind, name): (i8, &str), settings: &[(&str, &str)]) -> Result<(), ResponseError> {
-    let configs = settings
-        .iter()
-        .map(|(key, value)| AlterableConfig::default().with_name(text(key)).with_value(Some(text(value))));
+fn set(kafka: &mut Connection, resource: (i8, &str), settings: &[(&str, &str)]) -> Result<(), ResponseError> {
+    alter(kafka, SET, resource, settings)
+}
+
+fn alter(
+    kafka: &mut Connection,
+    operation: i8,
+    (kind, name): (i8, &str),
+    settings: &[(&str, &str)],
+) -> Result<(), ResponseError> {
+    let configs = settings.iter().map(|(key, value)| {
+        AlterableConfig::default().with_config_operation(operation).with_name(text(key)).with_value(Some(text(value)))
+    });
     let resource = AlterConfigsResource::default().with_resource_type(kind).with_resource_name(text(name));
     let request =
         IncrementalAlterConfigsRequest::default().with_resources(vec![resource.with_configs(configs.collect())]);
@@ -57,4 +68,49 @@ fn a_bad_setting_changes_nothing() {
     assert_eq!(set(&mut kafka, THIS_BROKER, &[("node.id", "2")]), Err(ResponseError::InvalidRequest));
     assert_eq!(kafka.topic_setting(&topic, "retention.ms"), "604800000");
     assert_eq!(kafka.topic_setting(&topic, "min.compaction.lag.ms"), "0");
+}
+
+#[test]
+fn a_refusal_has_kafkas_code_for_its_kind_of_resource() {
+    let broker = Broker::with(&["--topic", "t"]);
+    let mut kafka = broker.connect();
+    for (resource, setting, error) in [
+        (ALL_BROKERS, ("log.retention.ms", "soon"), ResponseError::InvalidRequest),
+        (TOPIC, ("retention.ms", "soon"), ResponseError::InvalidConfig),
+        ((TOPIC_RESOURCE, ""), ("retention.ms", "1"), ResponseError::InvalidRequest),
+        ((TOPIC_RESOURCE, "a b"), ("retention.ms", "1"), ResponseError::InvalidTopicException),
+        ((TOPIC_RESOURCE, "absent"), ("retention.ms", "1"), ResponseError::UnknownTopicOrPartition),
+    ] {
+        assert_eq!(set(&mut kafka, resource, &[setting]), Err(error), "{resource:?}");
+    }
+}
+
+#[test]
+fn deleting_a_setting_that_cannot_be_set_is_no_error() {
+    let broker = Broker::start();
+    let mut kafka = broker.connect();
+    let topic = kafka.create_topic_with("t", 1, &[("retention.ms", "1")]).unwrap();
+    assert_eq!(alter(&mut kafka, DELETE, TOPIC, &[("no.such.setting", ""), ("retention.ms", "")]), Ok(()));
+    assert_eq!(kafka.topic_setting(&topic, "retention.ms"), "604800000");
+    assert_eq!(alter(&mut kafka, DELETE, THIS_BROKER, &[("node.id", "")]), Ok(()));
+}
+
+#[test]
+fn nothing_is_set_that_could_not_be_stored_or_shown() {
+    let log = Launch::new(&["--set", "offset.metadata.max.bytes=32768"]).expect_failure().log;
+    assert!(log.contains("from 0 to 32767"), "{log}");
+
+    let broker = Broker::with(&["--topic", "t"]);
+    let (mut kafka, long) = (broker.connect(), "0".repeat(32_768));
+    let replicas = [("leader.replication.throttled.replicas", &*long)];
+    assert_eq!(set(&mut kafka, TOPIC, &replicas), Err(ResponseError::InvalidConfig));
+    let session = [("consumer.session.timeout.ms", "50000")];
+    assert_eq!(set(&mut kafka, (GROUP.0, &long), &session), Err(ResponseError::InvalidRequest));
+}
+
+#[test]
+fn with_deletion_disabled_a_missing_topic_gets_the_same_answer() {
+    let broker = Broker::with(&["--topic", "t", "--set", "delete.topic.enable=false"]);
+    let results = ["t", "absent"].map(|name| broker.connect().delete_topic(name));
+    assert_eq!(results, [Err(ResponseError::TopicDeletionDisabled); 2]);
 }

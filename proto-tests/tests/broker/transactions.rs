@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use kafka_protocol::messages::ApiKey;
+use kafka_protocol::messages::{ApiKey, InitProducerIdRequest};
 use proto_tests::wait::PATIENCE;
 use proto_tests::wire::{
-    Isolation, ResponseError, TRANSACTION_TIMEOUT_MS, Transaction, only, produce_request, produced,
+    Isolation, ResponseError, TRANSACTION_TIMEOUT_MS, Transaction, only, outcome, produce_request, produced, text,
 };
 use proto_tests::{Batch, Broker, clients};
 use rdkafka::consumer::{BaseConsumer, Consumer};
@@ -117,4 +117,16 @@ fn a_transaction_that_runs_out_of_time_is_aborted_even_across_a_restart() {
     assert_eq!((read.last_stable_offset, only(read.aborted_transactions.unwrap()).first_offset), (2, 0));
     assert_eq!(kafka.committed("g", &topic, 0), None);
     assert_eq!(kafka.commit_transaction(&mut txn), Err(ResponseError::ProducerFenced));
+}
+
+#[test]
+fn a_transaction_needs_an_id_that_can_be_listed_and_a_group_with_a_name() {
+    let broker = Broker::start();
+    let mut kafka = broker.connect();
+    let init = InitProducerIdRequest::default().with_transaction_timeout_ms(TRANSACTION_TIMEOUT_MS);
+    let too_long = init.with_transactional_id(Some(text(&"a".repeat(32_768))));
+    assert_eq!(outcome(kafka.call(&too_long).error_code), Err(ResponseError::InvalidRequest));
+
+    let (topic, txn) = (kafka.create_topic("t", 1), kafka.init_transactions(&"a".repeat(32_767)));
+    assert_eq!(kafka.commit_in(&txn, "", &topic, 0, 1), Err(ResponseError::InvalidGroupId));
 }

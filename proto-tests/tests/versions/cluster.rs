@@ -1,6 +1,7 @@
 //! Requests about the broker itself, and about replicas, of which there is only ever one.
 
 use kafka_protocol::messages::alter_partition_reassignments_request::{ReassignablePartition, ReassignableTopic};
+use kafka_protocol::messages::describe_log_dirs_request::DescribableLogDirTopic;
 use kafka_protocol::messages::elect_leaders_request::TopicPartitions;
 use kafka_protocol::messages::{
     AlterPartitionReassignmentsRequest, ApiKey, ApiVersionsRequest, DescribeClusterRequest, DescribeLogDirsRequest,
@@ -71,6 +72,10 @@ fn describe_log_dirs(kafka: &mut Connection, _: i16) {
     assert_ok(dir.error_code);
     let described = only(dir.topics.into_iter().filter(|described| described.name == topic.name()));
     assert_eq!(only(described.partitions).partition_size, batch.len() as i64);
+
+    let absent = DescribableLogDirTopic::default().with_topic(topic.name()).with_partitions(vec![1]);
+    let dir = only(kafka.call(&DescribeLogDirsRequest::default().with_topics(Some(vec![absent]))).results);
+    assert_eq!(dir.topics, [], "a topic is listed only with partitions that are here");
 }
 
 fn elect_leaders(kafka: &mut Connection, _: i16) {

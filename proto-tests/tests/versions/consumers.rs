@@ -46,4 +46,5 @@ fn describe(kafka: &mut Connection, version: i16) {
     for other in ["classic", "missing"] {
         assert_eq!(outcome(kafka.describe_consumer_group(other).error_code), Err(ResponseError::GroupIdNotFound));
     }
+    assert_eq!(outcome(kafka.describe_consumer_group("").error_code), Err(ResponseError::InvalidGroupId));
 }

@@ -95,10 +95,7 @@ impl Classic {
     pub(in crate::group) fn join(&mut self, cx: &mut Context<'_>, mut join: Join, reply: JoinReply) {
         let arrival = match self.classify(cx, &join) {
             Ok(arrival) => arrival,
-            // Without an id the client starts over.
-            Err(error @ GroupError::Full) => {
-                return drop(reply.send(Err(JoinRefusal { error, member_id: String::new() })));
-            }
+            Err(GroupError::Full) => return self.turn_away(cx, &join.member_id, reply),
             Err(error) => return drop(reply.send(Err(JoinRefusal { error, member_id: join.member_id }))),
         };
         if join.member_id.is_empty() {
@@ -136,11 +133,7 @@ impl Classic {
             return Err(GroupError::UnknownMember);
         }
         let holder = join.instance_id.as_deref().and_then(|id| self.members.id_of_instance(id)).map(str::to_owned);
-        let has_no_id_to_give = join.member_id.is_empty() && self.members.len() + self.expected.len() >= GROUP_MEMBERS;
-        if (self.members.len() >= cx.config.max_group_size || has_no_id_to_give)
-            && holder.is_none()
-            && self.members.get(&join.member_id).is_none()
-        {
+        if !self.has_room(cx, holder.as_deref().unwrap_or(&join.member_id)) {
             return Err(GroupError::Full);
         }
         let has_right_type = if self.members.is_empty() {
@@ -166,6 +159,25 @@ impl Classic {
             Phase::Stable if is_same && !is_leader => Arrival::Unchanged,
             _ => Arrival::Rejoining,
         })
+    }
+
+    /// During a rebalance the places go to whoever joins first, which is also how a group that is too large shrinks.
+    fn has_room(&self, cx: &Context<'_>, member_id: &str) -> bool {
+        let member = self.members.get(member_id);
+        let (has_place, taken) = match self.phase {
+            Phase::Joining => (member.is_some_and(|member| member.joining.is_some()), self.members.joining()),
+            _ => (member.is_some(), self.members.len()),
+        };
+        let has_no_id_to_give = member_id.is_empty() && self.members.len() + self.expected.len() >= GROUP_MEMBERS;
+        has_place || (taken < cx.config.max_group_size && !has_no_id_to_give)
+    }
+
+    /// The client starts over without an id, so the rebalance must not wait for the one that it had.
+    fn turn_away(&mut self, cx: &mut Context<'_>, member_id: &str, reply: JoinReply) {
+        let _ = reply.send(Err(JoinRefusal { error: GroupError::Full, member_id: String::new() }));
+        self.expected.remove(member_id);
+        self.remove(cx, member_id, Departure::RebalanceTimeout);
+        self.finish_joining_if_all_have(cx);
     }
 
     /// Fences the old member. In a stable group the new one inherits its partitions without a rebalance.

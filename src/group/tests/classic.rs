@@ -100,6 +100,29 @@ fn joins_that_do_not_fit_the_group_are_refused() {
 }
 
 #[test]
+fn a_rebalance_gives_the_places_of_a_full_group_to_those_who_join_first() {
+    let mut f = Fixture::new(1);
+    f.config.max_group_size = 2;
+    let (leader, follower) = joined_pair(&mut f);
+    f.act(|group, cx| group.force_rebalance(cx)).unwrap();
+    let (newcomer, _leader) = (f.join(classic_join("")), f.join(classic_join(&leader.member_id)));
+    assert_eq!(refusal(f.join(classic_join(&follower.member_id))), Full);
+    assert_eq!((answer(newcomer).unwrap().generation, f.group.summary().members), (3, 2));
+}
+
+#[test]
+fn a_rebalance_does_not_wait_for_a_newcomer_that_found_the_group_full() {
+    let mut f = Fixture::new(1);
+    f.config.max_group_size = 2;
+    let first = f.form_classic(classic_join(""));
+    let [winner, loser] =
+        [(); 2].map(|()| answer(f.join(Join { takes_id_first: true, ..classic_join("") })).unwrap_err().member_id);
+    let (_winner, leader) = (f.join(classic_join(&winner)), f.join(classic_join(&first.member_id)));
+    assert_eq!(refusal(f.join(classic_join(&loser))), Full);
+    assert_eq!(answer(leader).unwrap().members.len(), 2);
+}
+
+#[test]
 fn the_initial_delay_lasts_while_newcomers_keep_coming() {
     let mut f = Fixture::new(1);
     f.config.initial_rebalance_delay = 3 * SECOND;

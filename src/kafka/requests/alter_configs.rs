@@ -1,15 +1,16 @@
 //! AlterConfigs v0-2: what a resource is given replaces all that it had.
 
-use kafka_protocol::ResponseError::InvalidRequest;
+use kafka_protocol::ResponseError::{InvalidRequest, InvalidTopicException};
 use kafka_protocol::messages::alter_configs_response::AlterConfigsResourceResponse;
 use kafka_protocol::messages::{AlterConfigsRequest, AlterConfigsResponse};
 
 use super::checks::repeated;
 use super::describe_configs::target;
 use crate::auth::Operation;
-use crate::config::Edit;
+use crate::config::{ConfigError, Edit, Scope};
 use crate::kafka::context::Context;
 use crate::kafka::failure::{ErrorFields, Failure, require};
+use crate::namespace::TopicError;
 
 pub fn handle(cx: &Context<'_>, request: AlterConfigsRequest) -> AlterConfigsResponse {
     let alterations = request.resources.iter().map(|resource| Alteration {
@@ -54,14 +55,21 @@ pub(super) fn alter_all(
             InvalidRequest,
             "A setting cannot be null.",
         )?;
-        let target = target(cx, Operation::AlterConfigs, resource.0, resource.1)?;
+        let target = target(cx, Operation::AlterConfigs, resource.0, resource.1)
+            .map_err(|failure| failure.downgrade(resource.1.is_empty(), InvalidTopicException, InvalidRequest))?;
         let altered = cx.namespace.alter_config(target, validate_only, |overrides| {
             if replaces {
                 overrides.clear();
             }
             edits.iter().try_for_each(|&(name, edit)| target.scope().edit(overrides, name, edit))
         });
-        Ok(altered?)
+        altered.map_err(|error| match error {
+            // Kafka checks a broker's settings elsewhere than a topic's, and with another code.
+            TopicError::Config(ConfigError::Invalid { .. }) if target.scope() == Scope::Broker => {
+                Failure::new(InvalidRequest, error)
+            }
+            other => other.into(),
+        })
     };
     alterations.into_iter().map(alter).collect()
 }

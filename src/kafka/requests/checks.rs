@@ -15,7 +15,7 @@ use crate::group::GroupError;
 use crate::kafka::context::Context;
 use crate::kafka::failure::{Failure, require};
 use crate::namespace::{Isolation, Topic, TopicError};
-use crate::txn::{Host, Transaction, TxnError};
+use crate::txn::{self, Host, Transaction, TxnError};
 
 /// A topic as it was looked up once for all its partitions in a request.
 type LookedUp = Result<Arc<Topic>, Failure>;
@@ -98,6 +98,11 @@ pub fn authorize_creation(cx: &Context<'_>, topic: &str) -> Result<(), Failure> 
 
 pub fn authorize_member(cx: &Context<'_>, group_id: &str) -> Result<(), Failure> {
     cx.authorize_group(Operation::Read, group_id)?;
+    check_named(group_id)
+}
+
+/// For the requests that do not take the empty group id, under which old consumers commit.
+pub fn check_named(group_id: &str) -> Result<(), Failure> {
     if group_id.is_empty() { Err(GroupError::InvalidGroupId.into()) } else { Ok(()) }
 }
 
@@ -120,5 +125,6 @@ pub fn with_transaction<T>(
     act: impl FnOnce(&mut Transaction, &mut dyn Host) -> Result<T, TxnError>,
 ) -> Result<T, Failure> {
     cx.authorize_transaction(Operation::Write, id)?;
-    Ok(if id.is_empty() { Err(TxnError::InvalidId) } else { cx.namespace.with_transaction(id, act) }?)
+    txn::check_id(id)?;
+    Ok(cx.namespace.with_transaction(id, act)?)
 }

@@ -3,6 +3,7 @@
 use kafka_protocol::messages::consumer_group_describe_response::{Assignment, DescribedGroup, Member, TopicPartitions};
 use kafka_protocol::messages::{ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse, GroupId};
 
+use super::checks::check_named;
 use crate::auth::{Operation, Resource};
 use crate::group::GroupError;
 use crate::group::consumer::{self, Consumer, Partitions};
@@ -25,6 +26,7 @@ pub fn handle(cx: &Context<'_>, request: ConsumerGroupDescribeRequest) -> Consum
 
 fn find(cx: &Context<'_>, id: &str) -> Result<DescribedGroup, Failure> {
     cx.authorize_group(Operation::Describe, id)?;
+    check_named(id)?;
     let found = cx.namespace.inspect_group(id, |group| describe(cx, group.consumer()?));
     found.unwrap_or_else(|| Err(GroupError::UnknownGroup.into()))
 }

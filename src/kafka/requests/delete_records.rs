@@ -7,12 +7,15 @@ use super::checks::led_here;
 use crate::auth::Operation;
 use crate::kafka::context::Context;
 use crate::kafka::failure::ErrorFields;
+use crate::namespace::WriteError;
 
 const HIGH_WATERMARK: i64 = -1;
 
 pub fn handle(cx: &Context<'_>, request: DeleteRecordsRequest) -> DeleteRecordsResponse {
     let topics = request.topics.into_iter().map(|asked| {
         let topic = cx.topic(Operation::Delete, &asked.name);
+        let topic =
+            topic.and_then(|topic| if topic.is_internal { Err(WriteError::Internal.into()) } else { Ok(topic) });
         let led: Vec<_> = asked.partitions.iter().map(|cut| led_here(cx, &topic, cut.partition_index, -1)).collect();
         let cuts = asked.partitions.iter().zip(&led).filter(|(_, led)| led.is_ok());
         let cuts = cuts.map(|(cut, _)| (cut.partition_index, Some(cut.offset).filter(|&at| at != HIGH_WATERMARK)));

@@ -9,6 +9,7 @@ use super::checks::repeated;
 use crate::auth::{Operation, Resource};
 use crate::kafka::context::{Context, text};
 use crate::kafka::failure::{ErrorFields, Failure, require};
+use crate::namespace::TopicError;
 
 pub fn handle(cx: &Context<'_>, request: DeleteTopicsRequest) -> DeleteTopicsResponse {
     let by_name = request.topic_names.into_iter().map(|name| (Some(name), uuid::Uuid::nil()));
@@ -27,6 +28,10 @@ pub fn handle(cx: &Context<'_>, request: DeleteTopicsRequest) -> DeleteTopicsRes
 
 /// Deletes the topic that `result` names, and fills in its other name.
 fn delete(cx: &Context<'_>, result: &mut DeletableTopicResult) -> Result<(), Failure> {
+    // Before the topic is looked for, so that a client which deletes whatever may exist finds out.
+    if !cx.namespace.config().delete_topics {
+        return Err(TopicError::DeletionDisabled.into());
+    }
     let is_administrator = cx.may(Operation::Delete, Resource::Cluster);
     let topic = match (&result.name, result.topic_id.is_nil()) {
         (Some(name), true) if is_administrator => cx.namespace.topic(name).ok_or(UnknownTopicOrPartition)?,

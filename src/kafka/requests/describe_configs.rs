@@ -6,13 +6,13 @@ use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use kafka_protocol::messages::describe_configs_response::*;
 use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 
-use super::checks::topic_to_describe;
 use crate::auth::{Operation, Resource};
 use crate::capacity::Limit;
-use crate::config::{Key, Kind, Scope, Source};
+use crate::config::{Key, Kind, Scope, Source, check_topic_name};
 use crate::kafka::context::{Context, text};
 use crate::kafka::failure::{ErrorFields, Failure, require};
-use crate::namespace::{ConfigTarget, HUB_SETTINGS};
+use crate::limits::STRING_BYTES;
+use crate::namespace::{ConfigTarget, HUB_SETTINGS, TopicError};
 
 pub const TOPIC: i8 = 2;
 pub(super) const BROKER: i8 = 4;
@@ -42,7 +42,7 @@ fn describe(
     let target = target(cx, Operation::DescribeConfigs, resource.resource_type, &resource.resource_name)?;
     let (scope, config) = (target.scope(), cx.namespace.config());
     let own = match target {
-        ConfigTarget::Topic(name) => Some(topic_to_describe(cx, Operation::DescribeConfigs, name)?.overrides().clone()),
+        ConfigTarget::Topic(name) => Some(cx.namespace.topic(name).ok_or(UnknownTopicOrPartition)?.overrides().clone()),
         ConfigTarget::Group(group_id) => Some(cx.namespace.group_overrides(group_id)),
         ConfigTarget::Node | ConfigTarget::Cluster => None,
     };
@@ -93,12 +93,17 @@ pub(super) fn target<'a>(
         _ => return Err(Failure::new(InvalidRequest, "Only topics, groups and brokers have settings.")),
     };
     cx.authorize(operation, resource)?;
-    require(target != ConfigTarget::Group(""), InvalidRequest, "A group must be named.")?;
-    require(
-        target != ConfigTarget::Node || name.parse().is_ok_and(|id| cx.namespace.broker_with_id(id).is_ok()),
-        InvalidRequest,
-        "No broker has this id.",
-    )?;
+    match target {
+        ConfigTarget::Topic(name) => check_topic_name(name).map_err(TopicError::from)?,
+        ConfigTarget::Group(id) => {
+            require((1..=STRING_BYTES).contains(&id.len()), InvalidRequest, "No group can have this id.")?;
+        }
+        ConfigTarget::Node => {
+            let exists = name.parse().is_ok_and(|id| cx.namespace.broker_with_id(id).is_ok());
+            require(exists, InvalidRequest, "No broker has this id.")?;
+        }
+        ConfigTarget::Cluster => {}
+    }
     Ok(target)
 }
 
@@ -115,9 +120,9 @@ pub(super) fn source_id(source: Source, scope: Scope) -> i8 {
 
 fn type_id(kind: Kind) -> i8 {
     match kind {
-        Kind::Bool => 1,
+        Kind::Bool | Kind::False => 1,
         Kind::Text | Kind::OneOf(_) => 2,
-        Kind::Int(_) => 3,
+        Kind::Int(..) => 3,
         Kind::Long(_) => 5,
         Kind::Ratio => 6,
         Kind::List(_) => 7,

@@ -37,6 +37,7 @@ pub fn handle(cx: &Context<'_>, request: DescribeLogDirsRequest) -> DescribeLogD
         });
         DescribeLogDirsTopic::default().with_name(text(topic.name())).with_partitions(partitions.collect())
     });
+    let topics = topics.filter(|topic| !topic.partitions.is_empty());
     let dir = DescribeLogDirsResult::default().with_log_dir(text(&cx.namespace.logs_dir().to_string_lossy()));
     DescribeLogDirsResponse::default().with_results(vec![dir.with_topics(topics.collect())])
 }

@@ -7,7 +7,7 @@ use kafka_protocol::messages::{DescribeTransactionsRequest, DescribeTransactions
 use crate::auth::{Operation, Resource};
 use crate::kafka::context::{Context, text};
 use crate::kafka::failure::Failure;
-use crate::txn::TxnError;
+use crate::txn;
 
 pub fn handle(cx: &Context<'_>, request: DescribeTransactionsRequest) -> DescribeTransactionsResponse {
     let states = request.transactional_ids.into_iter().map(|id| {
@@ -20,9 +20,7 @@ pub fn handle(cx: &Context<'_>, request: DescribeTransactionsRequest) -> Describ
 
 fn describe(cx: &Context<'_>, id: &str) -> Result<TransactionState, Failure> {
     cx.authorize_transaction(Operation::Describe, id)?;
-    if id.is_empty() {
-        return Err(TxnError::InvalidId.into());
-    }
+    txn::check_id(id)?;
     let transaction = cx.namespace.transaction(id).ok_or(TransactionalIdNotFound)?;
     let visible =
         transaction.partitions.into_iter().filter(|(name, _)| cx.may(Operation::Describe, Resource::Topic(name)));

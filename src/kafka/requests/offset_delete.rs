@@ -3,9 +3,8 @@
 use kafka_protocol::messages::offset_delete_response::{OffsetDeleteResponsePartition, OffsetDeleteResponseTopic};
 use kafka_protocol::messages::{OffsetDeleteRequest, OffsetDeleteResponse};
 
-use super::checks::partition_of;
+use super::checks::{check_named, partition_of};
 use crate::auth::Operation;
-use crate::group::GroupError;
 use crate::kafka::context::Context;
 use crate::kafka::failure::{ErrorFields, Failure};
 
@@ -16,9 +15,7 @@ pub fn handle(cx: &Context<'_>, request: OffsetDeleteRequest) -> OffsetDeleteRes
 
 fn delete(cx: &Context<'_>, request: &OffsetDeleteRequest) -> Result<Vec<OffsetDeleteResponseTopic>, Failure> {
     cx.authorize_group(Operation::Delete, &request.group_id)?;
-    if request.group_id.is_empty() {
-        return Err(GroupError::InvalidGroupId.into());
-    }
+    check_named(&request.group_id)?;
     let (mut topics, mut valid) = (Vec::new(), Vec::new());
     let looked_up: Vec<_> = request.topics.iter().map(|asked| cx.topic(Operation::Read, &asked.name)).collect();
     for (asked, topic) in request.topics.iter().zip(&looked_up) {

@@ -6,7 +6,7 @@ use kafka_protocol::messages::txn_offset_commit_response::{
 };
 use kafka_protocol::messages::{TxnOffsetCommitRequest, TxnOffsetCommitResponse};
 
-use super::checks::authorize_transactional_commit;
+use super::checks::{authorize_transactional_commit, check_named};
 use super::offset_commit::{commit, store_valid};
 use crate::auth::Operation;
 use crate::group::{Caller, NewCommit};
@@ -14,7 +14,7 @@ use crate::kafka::context::Context;
 use crate::kafka::failure::Failure;
 use crate::namespace::{Coordinated, OFFSETS_TOPIC};
 use crate::record::Producer;
-use crate::txn::{Flow, TxnError};
+use crate::txn::{self, Flow, TxnError};
 
 pub fn handle(cx: &Context<'_>, request: TxnOffsetCommitRequest) -> TxnOffsetCommitResponse {
     let allowed = authorize_transactional_commit(cx, &request.transactional_id, &request.group_id)
@@ -57,9 +57,8 @@ fn store(cx: &Context<'_>, request: &TxnOffsetCommitRequest, commits: Vec<NewCom
     let producer = Producer { id: *request.producer_id, epoch: request.producer_epoch };
     let caller =
         Caller::new(&request.member_id, request.group_instance_id.as_deref(), request.generation_id_or_member_epoch);
-    if request.transactional_id.is_empty() {
-        return Err(TxnError::InvalidId.into());
-    }
+    check_named(&request.group_id)?;
+    txn::check_id(&request.transactional_id)?;
     let stored = cx.namespace.with_transaction(&request.transactional_id, |transaction, host| {
         if cx.version >= 5 {
             transaction.add(host, producer, Flow::EpochPerTransaction, &[(OFFSETS_TOPIC, 0)])?;
