@@ -1,15 +1,17 @@
 //! Settings: Penstock's own, from flags, variables and a file, and Kafka's, which clients can also change.
 
 mod access;
+mod access_key;
 mod address;
 mod bounded;
 mod broker;
 mod emulator;
 mod file;
+mod group;
 mod hubs;
 mod kafka_variables;
-mod key;
 mod keys;
+mod layers;
 mod limit;
 mod listener;
 mod named;
@@ -24,13 +26,15 @@ mod topic;
 mod value;
 
 pub use access::{AccessSettings, UserSpec};
+pub use access_key::{KeySpec, Rights};
 pub use address::HostPort;
 pub use bounded::Bounded;
-pub use broker::{BrokerConfig, GroupConfig, Layers, Source};
+pub use broker::BrokerConfig;
 pub use file::FileError;
+pub use group::GroupConfig;
 pub use hubs::{ConsumerGroupSpec, DEFAULT_CONSUMER_GROUP, InvalidGroupName, check_group_name, is_entity_name};
-pub use key::{KeySpec, Rights};
 pub use keys::{Key, Scope};
+pub use layers::{Layers, Source};
 pub use limit::{Allowance, LimitSetting};
 pub use listener::{ListenerSpec, Protocol};
 pub use named::{Endpoint, NamespaceName, NamespaceSpec};

@@ -8,7 +8,7 @@ use uuid::Uuid;
 use super::connection::Close;
 use super::context::Context;
 use super::failure::Failure;
-use super::requests::describe_configs::TOPIC;
+use super::requests::settings::TOPIC;
 use crate::auth::Resource;
 use crate::fault::{About, Blow, Occasion, Request};
 use crate::namespace::{Hit, Topic, TopicRef};

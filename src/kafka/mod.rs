@@ -13,6 +13,7 @@ mod outbox;
 mod reply;
 mod requests;
 mod routing;
+mod sasl;
 mod tier;
 mod transport;
 

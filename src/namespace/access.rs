@@ -84,20 +84,16 @@ impl Namespace {
 
     pub fn allows(&self, caller: &Caller, operation: Operation, resource: Resource<'_>) -> bool {
         caller.grant.as_ref().is_none_or(|grant| grant.allows(operation, resource))
-            && self
-                .access
-                .authorizer
-                .as_ref()
-                .is_none_or(|authorizer| authorizer.read().allows(caller, operation, resource))
+            && self.passes_acls(|acls| acls.allows(caller, operation, resource))
     }
 
     pub fn allows_writing_some_topic(&self, caller: &Caller) -> bool {
         caller.grant.as_ref().is_none_or(|grant| grant.rights.include(Rights::SEND))
-            && self
-                .access
-                .authorizer
-                .as_ref()
-                .is_none_or(|authorizer| authorizer.read().allows_writing_some_topic(caller))
+            && self.passes_acls(|acls| acls.allows_writing_some_topic(caller))
+    }
+
+    fn passes_acls(&self, allows: impl FnOnce(&Authorizer) -> bool) -> bool {
+        self.access.authorizer.as_ref().is_none_or(|authorizer| allows(&authorizer.read()))
     }
 
     /// A client learns only that it was refused, so the log says which permission it lacks.

@@ -82,47 +82,52 @@ impl Namespace {
             ConfigTarget::Topic(name) => {
                 self.change_topic(name, validate_only, |_, topic| Ok(edit(&mut topic.overrides)?))
             }
-            ConfigTarget::Group(group_id) => {
-                let mut catalog = self.catalog.lock();
-                let mut overrides = self.group_overrides(group_id);
-                edit(&mut overrides)?;
-                if self.group_overrides.len() >= GROUPS && !self.group_overrides.contains_key(group_id) {
-                    return Err(TopicError::TooManyGroups);
-                }
-                GroupConfig::check(&self.config().layers, &overrides)?;
-                if !validate_only {
-                    let kept = (!overrides.is_empty()).then_some(overrides);
-                    catalog.put(
-                        &self.storage,
-                        self.clock.now(),
-                        &format!("{GROUP_PREFIX}{group_id}"),
-                        kept.as_ref(),
-                    )?;
-                    match kept {
-                        Some(overrides) => drop(self.group_overrides.insert(group_id.to_owned(), overrides)),
-                        None => drop(self.group_overrides.remove(group_id)),
-                    }
-                }
-                Ok(())
-            }
-            ConfigTarget::Node | ConfigTarget::Cluster => {
-                let mut catalog = self.catalog.lock();
-                let mut layers = self.config().layers.clone();
-                let (key, layer) = if target == ConfigTarget::Node {
-                    (NODE_KEY, &mut layers.node)
-                } else {
-                    (CLUSTER_KEY, &mut layers.cluster)
-                };
-                edit(layer)?;
-                let edited = layer.clone();
-                TopicConfig::new(&layers, &Overrides::new()).check()?;
-                if !validate_only {
-                    catalog.put(&self.storage, self.clock.now(), key, Some(&edited))?;
-                    *self.config.write() = Arc::new(BrokerConfig::new(layers));
-                    self.reconfigure_topics(&mut catalog).or(Err(NotStored))?;
-                }
-                Ok(())
+            ConfigTarget::Group(group_id) => self.alter_group(group_id, validate_only, edit),
+            ConfigTarget::Node => self.alter_layer(NODE_KEY, |layers| &mut layers.node, validate_only, edit),
+            ConfigTarget::Cluster => self.alter_layer(CLUSTER_KEY, |layers| &mut layers.cluster, validate_only, edit),
+        }
+    }
+
+    fn alter_group(
+        &self,
+        group_id: &str,
+        validate_only: bool,
+        edit: impl FnOnce(&mut Overrides) -> Result<(), ConfigError>,
+    ) -> Result<(), TopicError> {
+        let mut catalog = self.catalog.lock();
+        let mut overrides = self.group_overrides(group_id);
+        edit(&mut overrides)?;
+        if self.group_overrides.len() >= GROUPS && !self.group_overrides.contains_key(group_id) {
+            return Err(TopicError::TooManyGroups);
+        }
+        GroupConfig::check(&self.config().layers, &overrides)?;
+        if !validate_only {
+            let kept = (!overrides.is_empty()).then_some(overrides);
+            catalog.put(&self.storage, self.clock.now(), &format!("{GROUP_PREFIX}{group_id}"), kept.as_ref())?;
+            match kept {
+                Some(overrides) => drop(self.group_overrides.insert(group_id.to_owned(), overrides)),
+                None => drop(self.group_overrides.remove(group_id)),
             }
         }
+        Ok(())
+    }
+
+    fn alter_layer(
+        &self,
+        key: &str,
+        layer: fn(&mut Layers) -> &mut Overrides,
+        validate_only: bool,
+        edit: impl FnOnce(&mut Overrides) -> Result<(), ConfigError>,
+    ) -> Result<(), TopicError> {
+        let mut catalog = self.catalog.lock();
+        let mut layers = self.config().layers.clone();
+        edit(layer(&mut layers))?;
+        TopicConfig::new(&layers, &Overrides::new()).check()?;
+        if !validate_only {
+            catalog.put(&self.storage, self.clock.now(), key, Some(&*layer(&mut layers)))?;
+            *self.config.write() = Arc::new(BrokerConfig::new(layers));
+            self.reconfigure_topics(&mut catalog).or(Err(NotStored))?;
+        }
+        Ok(())
     }
 }

@@ -1,5 +1,6 @@
 use rcgen::{KeyPair, PKCS_ECDSA_P256_SHA256};
-use rustls::pki_types::PrivatePkcs8KeyDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 use rustls::{CertificateError, ClientConfig, RootCertStore};
 use tokio::net::TcpListener;
 use tokio_rustls::TlsConnector;

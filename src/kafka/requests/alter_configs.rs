@@ -5,7 +5,7 @@ use kafka_protocol::messages::alter_configs_response::AlterConfigsResourceRespon
 use kafka_protocol::messages::{AlterConfigsRequest, AlterConfigsResponse};
 
 use super::checks::repeated;
-use super::describe_configs::target;
+use super::settings::target;
 use crate::auth::Operation;
 use crate::config::{ConfigError, Edit, Scope};
 use crate::kafka::context::Context;

@@ -7,7 +7,7 @@ use kafka_protocol::messages::create_topics_response::{CreatableTopicConfigs, Cr
 use kafka_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse};
 
 use super::checks::{as_many_replicas, authorize_creation, repeated};
-use super::describe_configs::{has_setting, source_id};
+use super::settings::{has_setting, source_id};
 use crate::auth::{Operation, Resource};
 use crate::cluster::Layout;
 use crate::config::{Edit, Overrides, Scope};

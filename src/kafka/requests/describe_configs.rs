@@ -6,17 +6,13 @@ use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use kafka_protocol::messages::describe_configs_response::*;
 use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 
-use crate::auth::{Operation, Resource};
+use super::settings::{has_setting, source_id, target};
+use crate::auth::Operation;
 use crate::capacity::Limit;
-use crate::config::{Key, Kind, Scope, Source, check_topic_name};
+use crate::config::{Key, Kind, Scope, Source};
 use crate::kafka::context::{Context, text};
-use crate::kafka::failure::{ErrorFields, Failure, require};
-use crate::limits::STRING_BYTES;
-use crate::namespace::{ConfigTarget, HUB_SETTINGS, TopicError};
-
-pub const TOPIC: i8 = 2;
-pub(super) const BROKER: i8 = 4;
-pub(super) const GROUP: i8 = 32;
+use crate::kafka::failure::{ErrorFields, Failure};
+use crate::namespace::ConfigTarget;
 
 pub fn handle(cx: &Context<'_>, request: DescribeConfigsRequest) -> DescribeConfigsResponse {
     let results = request.resources.into_iter().map(|resource| {
@@ -72,50 +68,6 @@ fn describe(
         Some(described.with_synonyms(synonyms.collect()).with_config_type(type_id(key.kind)).with_documentation(None))
     });
     Ok(described.collect())
-}
-
-/// Event Hubs has four topic settings, and takes no notice of others.
-pub(super) fn has_setting(cx: &Context<'_>, name: &str) -> bool {
-    cx.namespace.plan.allows(Limit::KafkaTopics) || HUB_SETTINGS.contains(&name)
-}
-
-/// What a config request's resource names, if the client may do `operation` on it.
-pub(super) fn target<'a>(
-    cx: &Context<'_>,
-    operation: Operation,
-    resource_type: i8,
-    name: &'a str,
-) -> Result<ConfigTarget<'a>, Failure> {
-    let (resource, target) = match resource_type {
-        TOPIC => (Resource::Topic(name), ConfigTarget::Topic(name)),
-        GROUP => (Resource::Group(name), ConfigTarget::Group(name)),
-        BROKER => (Resource::Cluster, if name.is_empty() { ConfigTarget::Cluster } else { ConfigTarget::Node }),
-        _ => return Err(Failure::new(InvalidRequest, "Only topics, groups and brokers have settings.")),
-    };
-    cx.authorize(operation, resource)?;
-    match target {
-        ConfigTarget::Topic(name) => check_topic_name(name).map_err(TopicError::from)?,
-        ConfigTarget::Group(id) => {
-            require((1..=STRING_BYTES).contains(&id.len()), InvalidRequest, "No group can have this id.")?;
-        }
-        ConfigTarget::Node => {
-            let exists = name.parse().is_ok_and(|id| cx.namespace.broker_with_id(id).is_ok());
-            require(exists, InvalidRequest, "No broker has this id.")?;
-        }
-        ConfigTarget::Cluster => {}
-    }
-    Ok(target)
-}
-
-pub(super) fn source_id(source: Source, scope: Scope) -> i8 {
-    match source {
-        Source::Own if scope == Scope::Group => 8,
-        Source::Own => 1,
-        Source::Node => 2,
-        Source::Cluster => 3,
-        Source::Start => 4,
-        Source::Default => 5,
-    }
 }
 
 fn type_id(kind: Kind) -> i8 {

@@ -5,7 +5,7 @@ use kafka_protocol::ResponseError::UnsupportedVersion;
 use kafka_protocol::messages::list_config_resources_response::ConfigResource;
 use kafka_protocol::messages::{ListConfigResourcesRequest, ListConfigResourcesResponse};
 
-use super::describe_configs::{BROKER, GROUP, TOPIC};
+use super::settings::{BROKER, GROUP, TOPIC};
 use crate::auth::{Operation, Resource};
 use crate::kafka::context::Context;
 use crate::kafka::failure::{ErrorFields, Failure};

@@ -1,6 +1,7 @@
 //! One file for each request, which opens with its versions and any deliberate difference from Kafka.
 
 mod checks;
+pub mod settings;
 
 pub mod add_offsets_to_txn;
 pub mod add_partitions_to_txn;

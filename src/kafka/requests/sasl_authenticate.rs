@@ -1,4 +1,4 @@
-//! SaslAuthenticate v0-2 outside a login. A login is in `kafka::login`.
+//! SaslAuthenticate v0-2 outside a login. A login is in `kafka::sasl`.
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{SaslAuthenticateRequest, SaslAuthenticateResponse};

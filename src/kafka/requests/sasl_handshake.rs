@@ -1,5 +1,5 @@
 //! SaslHandshake v0-1 where no login is due: on a listener without SASL, or in a session that never ends.
-//! A login is in `kafka::login`.
+//! A login is in `kafka::sasl`.
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{SaslHandshakeRequest, SaslHandshakeResponse};
