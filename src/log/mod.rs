@@ -31,7 +31,7 @@ pub use append::AppendError;
 pub use arrival::Arrival;
 pub use damage::Check;
 pub use data_dir::{DataDir, DataDirError};
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 pub use disk::simulated;
 pub use files::{FileCache, FileRange};
 pub use read::{Found, ReadLimit, Slice};

@@ -1,6 +1,6 @@
 //! AMQP frames through the real connection, and messages on their way to a record and back.
 
-use super::served::{Client, serve};
+use super::served::{connect, serve};
 use super::{SEPARATOR, batch, parts};
 use crate::event::value::Put::{self, Binary, Bool, Long, Null, String as Text, Symbol, Uint};
 use crate::event::value::{Value, put_descriptor, put_list, put_map};
@@ -10,7 +10,7 @@ const BATCH_FORMAT: u32 = 0x8001_3700;
 
 /// Each part is a protocol header, or a frame without its size.
 pub fn run_frames(input: &[u8]) {
-    serve(input, async |server, input| {
+    serve(input, async |namespaces, input| {
         let framed = |part: &[u8]| match part {
             [b'A', b'M', b'Q', b'P', ..] => part.to_vec(),
             _ => [&(part.len() as u32 + 4).to_be_bytes(), part].concat(),
@@ -18,7 +18,7 @@ pub fn run_frames(input: &[u8]) {
         let frames: Vec<_> = parts(input).flat_map(framed).collect();
         // In two halves, so that links get to deliver between them.
         let (early, late) = frames.split_at(frames.len() * 3 / 4);
-        let mut client = Client::connect(server.amqp_address().unwrap()).await;
+        let mut client = connect(&namespaces.default, |stream| crate::amqp::serve(stream, namespaces.clone(), None));
         client.ask(early).await;
         client.tell(late).await;
     });

@@ -1,21 +1,31 @@
 //! Kafka requests through the real connection and handlers. `../run` adds what `tests/versions` sends to the seeds.
 
+use std::sync::Arc;
+
 use uuid::Uuid;
 use uuid::fmt::Hyphenated;
 
-use super::served::{Client, serve};
+use super::served::{connect, serve};
 use super::{SEPARATOR, batch, parts};
+use crate::ListenerSpec;
+use crate::kafka::{self, Listener};
 
 /// Stands for the id of the topic `orders`, which the server draws at random.
 const TOPIC_ID: &[u8] = b"<id of a topic >";
 
 pub fn run(input: &[u8]) {
-    serve(input, async |server, input| {
-        let (mut client, mut parked, mut member) = (Client::connect(server.kafka_address()).await, Vec::new(), None);
+    serve(input, async |namespaces, input| {
+        // Only what Metadata tells.
+        let (spec, address) = ("PLAINTEXT://127.0.0.1:9092".parse::<ListenerSpec>(), ([127, 0, 0, 1], 9092).into());
+        let mut listener = Listener::new(&spec.unwrap(), address, vec![9092], None, &Arc::default(), namespaces);
+        listener.has_optional_login = true;
+        let (namespace, listener) = (&namespaces.default, Arc::new(listener));
+        let connect = || connect(namespace, |stream| kafka::serve(stream, namespace.clone(), listener.clone(), 0));
+        let (mut client, mut parked, mut member) = (None, Vec::new(), None);
         for part in parts(input).take(32) {
             let mut request = [&(part.len() as u32).to_be_bytes(), part].concat();
             let topic_at = request.windows(TOPIC_ID.len()).position(|window| window == TOPIC_ID);
-            if let Some((at, topic)) = topic_at.zip(server.default_namespace().topic("orders")) {
+            if let Some((at, topic)) = topic_at.zip(namespace.topic("orders")) {
                 request[at..][..TOPIC_ID.len()].copy_from_slice(topic.id.as_bytes());
             }
             // A member's id ends in a random UUID; any in a request stands for the last that the server gave.
@@ -23,10 +33,10 @@ pub fn run(input: &[u8]) {
                 request[at..][..Hyphenated::LENGTH].copy_from_slice(given);
             }
             batch::mend_checksums(&mut request);
-            let answer = client.ask(&request).await;
+            let answer = client.get_or_insert_with(connect).ask(&request).await;
             member = find_uuid(&answer).map(|at| answer[at..][..Hyphenated::LENGTH].to_vec()).or(member);
             if answer.is_empty() {
-                parked.push(std::mem::replace(&mut client, Client::connect(server.kafka_address()).await));
+                parked.push(client.take());
             }
         }
     });

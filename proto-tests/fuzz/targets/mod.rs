@@ -5,6 +5,7 @@
 
 mod amqp;
 mod batch;
+mod client;
 mod files;
 mod http;
 mod kafka;
@@ -88,6 +89,6 @@ mod tests {
         )*};
     }
 
-    rounds!(kafka: 20, batch: 1000, amqp: 100, message: 3000, login: 1000);
-    rounds!(template: 300, load: 1000, config: 200, http: 50, recovery: 80);
+    rounds!(kafka: 200, batch: 1000, amqp: 300, message: 3000, login: 1000);
+    rounds!(template: 300, load: 1000, config: 200, http: 200, recovery: 200);
 }

@@ -1,89 +1,81 @@
-//! A whole server that lives for one input, on loopback, with notifications off.
+//! A namespace that lives for one input, so that a failure needs no other. Its disk is in memory, and it has no ports of
+//! its own and no background work, which would take longer than the input.
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, TcpListener};
+use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tempfile::TempDir;
 use tokio::net::TcpStream;
-use tokio::runtime::{Builder, Runtime};
-use tokio::time::timeout;
 
+use super::client::{Client, block_on};
+use crate::log::simulated::Simulated;
+use crate::log::{DataDir, FileCache};
 use crate::metrics::Scrape;
-use crate::{Server, Settings, Tier};
+use crate::namespace::{DEFAULT_NAME, Disk, Namespace, Namespaces};
+use crate::{NamespaceSettings, Tier};
 
-/// How long a client listens for an answer that may never come.
-const PATIENCE: Duration = Duration::from_millis(2);
-const DAY: Duration = Duration::from_secs(24 * 3600);
+const HOUR: Duration = Duration::from_secs(3600);
+pub const CHOICES: usize = 4;
 
 thread_local! {
-    static RUNTIME: Runtime = Builder::new_current_thread().enable_all().build().unwrap();
+    static PORT: TcpListener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+    /// Only its format file is real.
+    static DIR: (Arc<DataDir>, TempDir) = {
+        let root = TempDir::new().unwrap();
+        (Arc::new(DataDir::open(root.path()).unwrap()), root)
+    };
 }
 
-pub fn block_on<T>(work: impl Future<Output = T>) -> T {
-    RUNTIME.with(|runtime| runtime.block_on(work))
+pub fn disk(system: Simulated) -> Disk {
+    Disk { dir: DIR.with(|(dir, _)| dir.clone()), files: FileCache::on(system, 64), fsync: false }
 }
 
-pub fn settings() -> Settings {
-    let (mut settings, any_port) = (Settings::default(), "127.0.0.1:0".parse().ok());
-    let server = &mut settings.server;
-    (server.kafka, server.http, server.amqp) = (any_port.clone(), any_port.clone(), any_port);
-    (server.ephemeral, server.optional_login) = (Some(true), Some(true));
-    settings.namespace.topic = Some(vec!["hub:2".parse().unwrap()]);
+/// An input's first byte chooses among these. The last has ACLs.
+pub fn settings(choice: usize) -> NamespaceSettings {
+    let tier = [None, Some(Tier::Standard), Some(Tier::Premium), None][choice % CHOICES];
+    let mut settings = NamespaceSettings { tier, topic: Some(vec!["hub:2".parse().unwrap()]), ..Default::default() };
+    settings.access.acls = Some(choice % CHOICES == 3);
     settings
 }
 
-/// The input's first byte chooses the server's settings, and `talk` gets the rest.
-pub fn serve(input: &[u8], talk: impl AsyncFnOnce(&Server, &[u8])) {
-    let Some((choice, rest)) = input.split_first() else { return };
-    let mut settings = settings();
-    settings.namespace.tier = [None, Some(Tier::Standard), Some(Tier::Premium), None][usize::from(choice & 3)];
-    settings.namespace.access.acls = Some(choice & 3 == 3);
+/// `talk` gets all of the input but its first byte.
+pub fn serve(input: &[u8], talk: impl AsyncFnOnce(&Arc<Namespaces>, &[u8])) {
+    let Some((&choice, rest)) = input.split_first() else { return };
+    let namespace = Namespace::open(DEFAULT_NAME, &settings(choice.into()), disk(Simulated::new(0))).unwrap();
     block_on(async {
-        let server = Server::start(&settings).unwrap();
-        talk(&server, rest).await;
-        wind_up(server).await.unwrap();
+        talk(&Arc::new(Namespaces::new(namespace.clone())), rest).await;
+        let has_aged = age(&namespace, input).await;
+        namespace.clients.stop().await;
+        if has_aged {
+            namespace.stop();
+            namespace.run().await.unwrap();
+        }
     });
 }
 
-/// Lets the metrics and every timer meet the state that the input has left.
-pub async fn wind_up(server: Server) -> std::io::Result<()> {
-    let namespace = server.default_namespace();
-    namespace.report(&mut Scrape::default(), &[server.kafka_address().into()]);
-    for step in [Duration::from_secs(60), Duration::from_secs(3600), 8 * DAY] {
-        namespace.clock.advance(step);
-        namespace.fire_timers();
-        tokio::task::yield_now().await;
-    }
-    server.stop().await
+/// Has `serve` take the other end as one of the namespace's clients.
+pub fn connect<Task>(namespace: &Namespace, serve: impl FnOnce(TcpStream) -> Task) -> Client
+where
+    Task: Future<Output = ()> + Send + 'static,
+{
+    PORT.with(|port| {
+        let (client, (stream, _)) = (Client::connect(port.local_addr().unwrap()), port.accept().unwrap());
+        stream.set_nonblocking(true).and(stream.set_nodelay(true)).unwrap();
+        namespace.clients.spawn(serve(TcpStream::from_std(stream).unwrap()));
+        client
+    })
 }
 
-pub struct Client(TcpStream);
-
-impl Client {
-    pub async fn connect(address: SocketAddr) -> Self {
-        let stream = TcpStream::connect(address).await.unwrap();
-        // Thousands of closed connections a second would otherwise use up the ports.
-        stream.set_zero_linger().and(stream.set_nodelay(true)).unwrap();
-        Self(stream)
+/// Lets the metrics, every timer and the chores meet the state that an input has left. As that takes longer than the
+/// input, only one in eight gets it, by its checksum. Returns whether this one did.
+pub async fn age(namespace: &Arc<Namespace>, input: &[u8]) -> bool {
+    let is_chosen = crc_fast::crc32_iscsi(input).is_multiple_of(8);
+    if is_chosen {
+        namespace.report(&mut Scrape::default(), &["localhost:9092".parse().unwrap()]);
+        for step in [HOUR / 60, HOUR, 8 * 24 * HOUR] {
+            namespace.advance_clock(step).await;
+        }
     }
-
-    /// Returns what has arrived once there is an answer, the connection has ended or the wait is over.
-    pub async fn ask(&mut self, request: &[u8]) -> Vec<u8> {
-        let mut answer = Vec::with_capacity(16 << 10);
-        let exchange = async { self.0.write_all(request).await.and(self.0.read_buf(&mut answer).await) };
-        let _ = timeout(PATIENCE, exchange).await;
-        answer
-    }
-
-    /// For a request that may be held: the wait ends in any case.
-    pub async fn ask_until_closed(mut self, request: &[u8]) {
-        let exchange = async { self.0.write_all(request).await.and(self.0.read_to_end(&mut Vec::new()).await) };
-        let _ = timeout(50 * PATIENCE, exchange).await;
-    }
-
-    /// Sends all of `requests`, and then reads until the server is done with them.
-    pub async fn tell(mut self, requests: &[u8]) {
-        let _ = self.0.write_all(requests).await.and(self.0.shutdown().await);
-        let _ = self.0.read_to_end(&mut Vec::new()).await;
-    }
+    is_chosen
 }

@@ -2,7 +2,8 @@
 //! after [`OpenFile::sync`], and a new, changed or removed name after [`FileSystem::sync_dir`].
 
 mod real;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
+#[cfg_attr(fuzzing, allow(dead_code, reason = "only tests make it fail"))]
 pub mod simulated;
 
 use std::fmt::Debug;
