@@ -207,3 +207,11 @@ fn the_file_takes_any_password() {
     let broker = Launch::new(&["--config", "penstock.toml"]).file("penstock.toml", text).start();
     assert!(broker.connect().log_in("ada", " a;b,c:ü ").is_ok());
 }
+
+#[test]
+fn an_optional_login_serves_clients_with_and_without_one_but_checks_a_password() {
+    let broker = Broker::with(&["--optional-login", "--user", "ada:open-sesame", "--topic", "orders"]);
+    assert!(broker.connect().topic("orders").is_ok());
+    assert!(as_ada(&broker).topic("orders").is_ok());
+    assert_eq!(broker.connect().log_in("ada", "wrong"), Err(SaslAuthenticationFailed));
+}
