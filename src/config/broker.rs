@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::value::items;
-use super::{Layers, Scope};
+use super::{GroupConfig, Layers, Overrides, Scope};
 use crate::clock::{FOREVER, millis};
 use crate::limits::GROUP_MEMBERS;
 
@@ -32,6 +32,8 @@ pub struct BrokerConfig {
     pub session_timeouts: RangeInclusive<Duration>,
     pub max_group_size: usize,
     pub max_consumer_group_size: usize,
+    /// For those without settings of their own.
+    pub groups: GroupConfig,
     pub max_commit_metadata_bytes: usize,
     pub offsets_retention_ms: i64,
     pub offsets_retention_check_interval: Duration,
@@ -70,6 +72,7 @@ impl BrokerConfig {
             max_group_size: GROUP_MEMBERS.min(view.get("group.max.size")),
             max_consumer_group_size: GROUP_MEMBERS.min(view.get("group.consumer.max.size")),
             max_commit_metadata_bytes: view.get("offset.metadata.max.bytes"),
+            groups: GroupConfig::new(&layers, &Overrides::new()),
             offsets_retention_ms: view.get::<i64>("offsets.retention.minutes") * 60_000,
             offsets_retention_check_interval: view.duration("offsets.retention.check.interval.ms"),
             retention_check_interval: view.duration("log.retention.check.interval.ms"),

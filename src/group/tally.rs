@@ -1,14 +1,15 @@
 //! Counts of what a group's members have in common, so that no request has to look at all of them.
 
 use std::borrow::Borrow;
-use std::collections::HashMap;
 use std::hash::Hash;
+
+use foldhash::HashMap;
 
 pub(super) struct Tally<T>(HashMap<T, usize>);
 
 impl<T> Default for Tally<T> {
     fn default() -> Self {
-        Self(HashMap::new())
+        Self(HashMap::default())
     }
 }
 

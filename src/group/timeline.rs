@@ -3,9 +3,10 @@
 //! Moves are found by comparing the owners at the end of a rebalance with those at the end of the one before.
 //! That is one pass over the group, which the rebalance has made anyway.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
+use foldhash::HashMap;
 use itertools::Itertools;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -125,7 +126,7 @@ impl Happening {
 
 /// How many partitions have another owner, and as many of them as a timeline may list.
 fn compare(before: &[Owner], after: &[Owner]) -> (usize, Vec<Move>) {
-    let mut changes = HashMap::<_, [Option<&Owner>; 2]>::new();
+    let mut changes = HashMap::<_, [Option<&Owner>; 2]>::default();
     for (side, (these, others)) in [(before, after), (after, before)].into_iter().enumerate() {
         let others: HashMap<_, _> = others.iter().map(|owner| (identity(owner), &owner.partitions)).collect();
         for owner in these.iter().filter(|owner| others.get(&identity(owner)) != Some(&&owner.partitions)) {

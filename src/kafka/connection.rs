@@ -222,10 +222,7 @@ impl<'a> Connection<'a> {
                 return self.outbox.send().await.and(Err(Close::Fault));
             }
             Blow::Delay(span) => {
-                self.outbox.wait_for(async move {
-                    namespace.wait_out_fault(&hit, span).await;
-                    Ok(())
-                });
+                self.outbox.wait_for(async move { namespace.wait_out_fault(&hit, span).await });
                 self.answer(&cx, reply);
             }
             // As Kafka does it: the answer comes at once, and the connection is then mute (KIP-219).
@@ -270,21 +267,18 @@ impl<'a> Connection<'a> {
         Ok(())
     }
 
-    fn answer(&mut self, cx: &Context<'_>, reply: Reply) {
+    fn answer(&mut self, cx: &Context<'_>, mut reply: Reply) {
         let namespace = cx.namespace;
         cx.count(reply.hold.map_or(Duration::ZERO, |hold| hold.delay));
         if reply.is_silent() {
             return;
         }
         if let Some(durable) = namespace.durability_since(self.disk_health) {
-            self.outbox.wait_for(durable);
+            self.outbox.wait_for_flush(durable, &mut reply);
         }
         if let Some(hold) = reply.hold {
             let namespace = namespace.clone();
-            self.outbox.wait_for(async move {
-                namespace.wait_out(hold).await;
-                Ok(())
-            });
+            self.outbox.wait_for(async move { namespace.wait_out(hold).await });
         }
         self.outbox.push(reply);
     }

@@ -16,6 +16,7 @@ mod routing;
 mod sasl;
 mod tier;
 mod transport;
+mod withdrawal;
 
 pub use connection::serve;
 pub use listener::Listener;

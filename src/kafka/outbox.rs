@@ -34,7 +34,8 @@ enum Chunk {
     /// Any other range.
     Unloaded(FileRange),
     Loading(usize, JoinHandle<io::Result<Vec<u8>>>),
-    Wait(Pin<Box<dyn Future<Output = io::Result<()>> + Send>>),
+    /// It may end with bytes that take the place of the next answer.
+    Wait(Pin<Box<dyn Future<Output = Option<Bytes>> + Send>>),
 }
 
 pub struct Outbox {
@@ -60,8 +61,17 @@ impl Outbox {
     }
 
     /// Nothing that is queued after this is sent before it is done.
-    pub fn wait_for(&mut self, event: impl Future<Output = io::Result<()>> + Send + 'static) {
-        self.chunks.push_back(Chunk::Wait(Box::pin(event)));
+    pub fn wait_for(&mut self, event: impl Future<Output = ()> + Send + 'static) {
+        self.chunks.push_back(Chunk::Wait(Box::pin(async move {
+            event.await;
+            None
+        })));
+    }
+
+    /// The same for the flush that a reply depends on, which must be the next one pushed.
+    pub fn wait_for_flush(&mut self, flush: impl Future<Output = io::Result<()>> + Send + 'static, reply: &mut Reply) {
+        let withdrawal = reply.withdrawal.take();
+        self.chunks.push_back(Chunk::Wait(Box::pin(async move { flush.await.err().and(withdrawal) })));
     }
 
     pub fn push(&mut self, Reply { mut frame, ranges, .. }: Reply) {
@@ -154,14 +164,22 @@ impl Outbox {
                 Chunk::Loading(_, loading) => *chunk = Chunk::Bytes(loading.await??.into()),
                 Chunk::Wait(event) => {
                     self.writer.flush().await?;
-                    let result = event.await;
+                    let substitute = event.await;
                     self.chunks.pop_front();
-                    // What was waiting must never go out now.
-                    result.inspect_err(|_| self.chunks.clear())?;
+                    if let Some(substitute) = substitute {
+                        self.replace_next(substitute);
+                    }
                 }
             }
         }
         self.writer.flush().await
+    }
+
+    fn replace_next(&mut self, substitute: Bytes) {
+        if let Some(Chunk::Bytes(next)) = self.chunks.iter_mut().find(|chunk| matches!(chunk, Chunk::Bytes(_))) {
+            self.unsent_bytes = self.unsent_bytes - next.len() + substitute.len();
+            *next = substitute;
+        }
     }
 
     /// Writes the buffers at the front with one system call.

@@ -8,6 +8,7 @@ use kafka_protocol::protocol::{Encodable, HeaderVersion};
 
 use super::connection::Close;
 use super::context::Context;
+use super::withdrawal;
 use crate::capacity::Limit;
 use crate::fault::Blow;
 use crate::limits::ANSWER_BYTES;
@@ -23,11 +24,14 @@ pub struct Reply {
     /// Parts of the body that are still in log files, each with the position in `frame` where it belongs.
     pub ranges: Vec<(usize, FileRange)>,
     pub hold: Option<Hold>,
+    /// What goes out instead if the flush that it waits for fails.
+    pub withdrawal: Option<Bytes>,
 }
 
 impl Reply {
-    pub fn new<R: Encodable + HeaderVersion>(cx: &Context<'_>, response: &R) -> Result<Self, Close> {
-        Self::at_version(cx, response, cx.version)
+    pub fn new<R: Encodable + HeaderVersion + 'static>(cx: &Context<'_>, response: &R) -> Result<Self, Close> {
+        let withdrawal = if cx.namespace.syncs_to_acknowledge() { withdrawal::of(cx, response)? } else { None };
+        Ok(Self { withdrawal, ..Self::at_version(cx, response, cx.version)? })
     }
 
     pub fn at_version<R: Encodable + HeaderVersion>(
@@ -42,7 +46,7 @@ impl Reply {
     pub fn from_parts(mut frame: Vec<u8>, ranges: Vec<(usize, FileRange)>) -> Result<Self, Close> {
         let size = frame.len() - SIZE_BYTES + ranges.iter().map(|(_, range)| range.size()).sum::<usize>();
         frame[..SIZE_BYTES].copy_from_slice(&i32::try_from(size).map_err(unencodable)?.to_be_bytes());
-        Ok(Self { frame: frame.into(), ranges, hold: None })
+        Ok(Self { frame: frame.into(), ranges, ..Self::default() })
     }
 
     /// A frame without a header.

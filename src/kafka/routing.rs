@@ -47,6 +47,11 @@ impl Context<'_> {
         self.id_of(self.namespace.cluster().running().next())
     }
 
+    /// Event Hubs tells no epochs, and then librdkafka sends 0, which a move or a reset would fence for good.
+    pub fn known_epoch(&self, sent: i32) -> i32 {
+        if self.answers_as_event_hubs() { -1 } else { sent }
+    }
+
     /// A partition that this broker leads, for a client that says which leader epoch it knows, or -1 (KIP-320).
     pub fn lead(&self, topic: &Topic, partition: i32, known_epoch: i32) -> Result<Leadership, Failure> {
         self.partition_spared(topic.name(), partition)?;
@@ -54,12 +59,10 @@ impl Context<'_> {
             return Err(UnknownTopicOrPartition.into());
         }
         let leadership = self.namespace.leadership(topic, partition);
-        // Event Hubs tells no epochs, and then librdkafka sends 0, which a move or a reset would fence for good.
-        let known_epoch = if self.answers_as_event_hubs() { -1 } else { known_epoch };
         let is_replica = leadership.replicas.iter().any(|&replica| self.is_at(replica));
-        Err(Failure::from(match known_epoch {
-            _ if is_replica && known_epoch != -1 && known_epoch < leadership.epoch => FencedLeaderEpoch,
-            _ if is_replica && known_epoch > leadership.epoch => UnknownLeaderEpoch,
+        Err(Failure::from(match self.known_epoch(known_epoch) {
+            epoch if is_replica && epoch != -1 && epoch < leadership.epoch => FencedLeaderEpoch,
+            epoch if is_replica && epoch > leadership.epoch => UnknownLeaderEpoch,
             _ if leadership.leader.is_some_and(|leader| self.is_at(leader)) => return Ok(leadership),
             _ => NotLeaderOrFollower,
         }))

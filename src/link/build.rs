@@ -33,7 +33,7 @@ fn gather_hot_code(out: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// From 2.36 on, glibc's archive holds the threads and the resolver, and reads packed relocations.
+/// From 2.36 on, glibc's archive holds the threads and the resolver.
 fn has_static_glibc() -> bool {
     let output = |program: &str, argument: &str| {
         let printed = Command::new(program).arg(argument).output().map(|output| output.stdout).unwrap_or_default();
@@ -54,8 +54,9 @@ fn link_statically(out: &Path) -> io::Result<()> {
         fs::write(out.join(library), "GROUP(-l:libm.a -l:libc.a -l:libgcc_eh.a -l:libgcc.a)")?;
     }
     println!("cargo::rustc-link-arg-bins=-L{}", out.display());
-    println!("cargo::rustc-link-arg-bins=-static-pie");
-    println!("cargo::rustc-link-arg-bins=-Wl,-z,pack-relative-relocs");
+    println!("cargo::rustc-link-arg-bins=-static");
+    // Moving the program's pointers to a random address would copy 50 pages, which takes a sixth of the start.
+    println!("cargo::rustc-link-arg-bins=-no-pie");
     println!("cargo::rustc-cfg=static_glibc");
     Ok(())
 }

@@ -93,6 +93,8 @@ impl Log {
             segment.index.write_out()?;
             segment.index.shrink();
         }
+        // A new segment's index may have been made since the directory was synced for its data.
+        self.rolls += u64::from(self.segments[first..].last().is_some_and(|it| it.base_offset >= self.recovery_point));
         let summary = Summary {
             start_offset: self.start_offset,
             end_offset: self.end_offset(),

@@ -179,7 +179,7 @@ impl Compaction {
     }
 
     fn rewrite(&mut self, group: &[Segment], segment: &mut Segment) -> io::Result<()> {
-        segment.create()?;
+        segment.data.create()?;
         let end = group[group.len() - 1].next_offset();
         let (mut bytes, mut entries, mut last) = (Vec::new(), Vec::new(), *segment.index.last());
         for old in group {

@@ -4,9 +4,9 @@
 //! Every field rises from entry to entry, so one search serves offsets, sizes and both kinds of time,
 //! and the weight of any range of batches is a subtraction.
 //!
-//! Entries are written out only when the arrival time changes. So a busy log pays for one write a
-//! millisecond, and yet after a kill every batch without an entry is known to have arrived in the
-//! same millisecond as the last that has one.
+//! Only the arrival time cannot be worked out again from the batch. After a kill, a batch without an entry is taken to
+//! have arrived with the last that has one, or if none has, at the greatest timestamp so far. Entries stay in memory for
+//! as long as that is near enough, and the file is made when the first is written.
 
 use std::io;
 use std::sync::Arc;
@@ -22,7 +22,7 @@ pub(super) const ENTRY_BYTES: u64 = 56;
 const ENTRIES_PER_READ: u64 = 4096 / ENTRY_BYTES;
 /// Written entries that stay in memory, so that readers at the end of the log need no system call.
 const KEPT_ENTRIES: usize = 16;
-pub(super) const MAX_UNWRITTEN_ENTRIES: u64 = 256;
+pub(super) const MAX_UNWRITTEN_ENTRIES: u64 = ENTRIES_PER_READ;
 
 /// A segment as of the end of one of its batches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -115,6 +115,9 @@ pub(super) struct Index {
     origin: Entry,
     len: u64,
     written: u64,
+    /// That of the last written entry.
+    written_arrival_ms: Option<i64>,
+    pub has_file: bool,
     /// The last entries: all that are unwritten, and never none unless the index is empty.
     tail: Vec<Entry>,
     is_damaged: Arc<AtomicBool>,
@@ -127,6 +130,8 @@ impl Index {
             origin: Entry::origin(base_offset),
             len: 0,
             written: 0,
+            written_arrival_ms: None,
+            has_file: false,
             tail: Vec::new(),
             is_damaged: Arc::default(),
         }
@@ -136,6 +141,7 @@ impl Index {
     pub fn adopt(&mut self, end: Boundary) {
         (self.len, self.written) = (end.ordinal, end.ordinal);
         self.tail = Vec::from_iter((end.ordinal > 0).then_some(end.entry));
+        self.written_arrival_ms = self.tail.last().map(|entry| entry.arrival_ms);
     }
 
     /// A read or a write has found the file gone or wrong.
@@ -155,11 +161,12 @@ impl Index {
         self.tail.last().unwrap_or(&self.origin)
     }
 
-    pub fn extend(&mut self, entries: &[Entry]) {
-        let arrival_ms = self.last().arrival_ms;
+    /// A start after a kill will find the last batch's arrival time to within `slack_ms`.
+    pub fn extend(&mut self, entries: &[Entry], slack_ms: u64) {
         self.tail.extend_from_slice(entries);
         self.len += entries.len() as u64;
-        if self.last().arrival_ms != arrival_ms || self.len - self.written > MAX_UNWRITTEN_ENTRIES {
+        let guess_ms = self.written_arrival_ms.unwrap_or(self.last().max_timestamp);
+        if self.last().arrival_ms.abs_diff(guess_ms) > slack_ms || self.len - self.written > MAX_UNWRITTEN_ENTRIES {
             // The batches are safe without their entries. These stay in memory, and the next flush reports the error.
             let _ = self.write_out();
         }
@@ -170,8 +177,12 @@ impl Index {
         if !unwritten.is_empty() {
             let mut bytes = Vec::with_capacity(unwritten.len() * ENTRY_BYTES as usize);
             unwritten.iter().for_each(|entry| entry.encode(&mut bytes));
+            if !self.has_file {
+                self.file.create()?;
+                self.has_file = true;
+            }
             self.file.write_at(&bytes, self.written * ENTRY_BYTES).map_err(|error| self.judge(error))?;
-            self.written = self.len;
+            (self.written, self.written_arrival_ms) = (self.len, Some(self.last().arrival_ms));
             self.tail.drain(..self.tail.len().saturating_sub(KEPT_ENTRIES));
         }
         Ok(())

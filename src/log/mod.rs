@@ -42,6 +42,8 @@ use segment::{Name, Segment};
 pub struct Log {
     /// What new batches are stamped with.
     pub leader_epoch: i32,
+    /// By how much a kill may change the arrival times of the latest batches.
+    pub arrival_slack_ms: u64,
     dir: PathBuf,
     files: Arc<FileCache>,
     /// Oldest first, each starting where the one before it ends. Only the last is written to.
@@ -68,6 +70,7 @@ impl Log {
     pub fn empty(dir: PathBuf, files: Arc<FileCache>) -> Self {
         Self {
             leader_epoch: 0,
+            arrival_slack_ms: 0,
             dir,
             files,
             segments: Vec::new(),
@@ -127,7 +130,7 @@ impl Log {
         }
         self.rolls += 1;
         let segment = Segment::named(&self.dir, Name::first(self.end_offset()), &self.files);
-        segment.create()?;
+        segment.data.create()?;
         self.segments.push(segment);
         Ok(())
     }

@@ -17,10 +17,11 @@ impl Segment {
     pub(super) fn load(&mut self, size: u64, known: i64, mut visit: impl FnMut(&Batch, &Entry)) -> io::Result<()> {
         let file = self.index.file.clone();
         let stored_bytes = match file.size() {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => file.create().map(|()| 0)?,
-            size => size?,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            size => Some(size?),
         };
-        let count = stored_bytes / ENTRY_BYTES;
+        self.index.has_file = stored_bytes.is_some();
+        let count = stored_bytes.unwrap_or(0) / ENTRY_BYTES;
         let trusted = self.last_trusted(count, |entry| entry.next_offset <= known && entry.position <= size);
         self.index.adopt(trusted);
         if trusted.entry.position < size {
@@ -40,10 +41,10 @@ impl Segment {
                 visit(&batch, &last);
                 entries.push(last);
                 if entries.len() as u64 > MAX_UNWRITTEN_ENTRIES {
-                    self.note(&std::mem::take(&mut entries));
+                    self.note(&std::mem::take(&mut entries), u64::MAX);
                 }
             }
-            self.note(&entries);
+            self.note(&entries, u64::MAX);
             // A full disk must not keep the records from being read. The next flush tries again.
             let _ = self.index.write_out();
         }
@@ -54,7 +55,7 @@ impl Segment {
     /// Cuts off the entries of batches that are gone, before others take their place.
     pub(super) fn trim_index(&self) -> io::Result<()> {
         let (file, size) = (&self.index.file, self.index.end().ordinal * ENTRY_BYTES);
-        if file.size()? > size {
+        if self.index.has_file && file.size()? > size {
             file.take_back(size);
         }
         file.clear_remains()

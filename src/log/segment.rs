@@ -81,12 +81,6 @@ impl Segment {
         Ok(())
     }
 
-    /// The index first: a data file that a failure left behind would claim the offsets from here on.
-    pub fn create(&self) -> io::Result<()> {
-        self.index.file.create()?;
-        self.data.create()
-    }
-
     pub fn name(&self) -> Name {
         Name { base_offset: self.base_offset, generation: self.generation }
     }
@@ -101,14 +95,14 @@ impl Segment {
 
     pub fn append(&mut self, bytes: &[u8], entries: &[Entry]) -> io::Result<()> {
         self.data.append(self.size(), bytes)?;
-        self.note(entries);
+        self.note(entries, u64::MAX);
         Ok(())
     }
 
     /// Adds the entries of batches that the data file already has.
-    pub fn note(&mut self, entries: &[Entry]) {
+    pub fn note(&mut self, entries: &[Entry], arrival_slack_ms: u64) {
         self.first = self.first.or(entries.first().copied());
-        self.index.extend(entries);
+        self.index.extend(entries, arrival_slack_ms);
     }
 
     /// The boundary before the batch that holds `offset`, or the next one if compaction has removed it.

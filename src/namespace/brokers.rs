@@ -34,6 +34,13 @@ pub struct PortOrder {
     pub done: oneshot::Sender<io::Result<()>>,
 }
 
+/// While this stays the same, so do the topics, their settings and their leaders.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Topology {
+    topics_version: u64,
+    cluster: Cluster,
+}
+
 /// What has a coordinator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Coordinated<'a> {
@@ -85,6 +92,10 @@ impl Brokers {
 impl Namespace {
     pub fn cluster(&self) -> Cluster {
         Cluster { stopped: self.brokers.stopped.load(Ordering::Acquire), ..self.brokers.at_start }
+    }
+
+    pub fn topology(&self) -> Topology {
+        Topology { topics_version: self.topics.version(), cluster: self.cluster() }
     }
 
     /// What clients know a broker by.

@@ -3,10 +3,8 @@
 use std::io;
 use std::sync::Arc;
 
-use dashmap::DashMap;
-
 use super::catalog::Stored;
-use super::{Namespace, TopicError};
+use super::{Namespace, SharedMap, TopicError};
 use crate::config::{BrokerConfig, ConfigError, GroupConfig, Layers, Overrides, Scope, TopicConfig};
 use crate::limits::GROUPS;
 use crate::record::{Change, NotStored};
@@ -40,7 +38,7 @@ pub(super) fn stored_layers(stored: &Stored) -> io::Result<Layers> {
     Ok(Layers { node: layer(NODE_KEY)?, cluster: layer(CLUSTER_KEY)?, ..Layers::default() })
 }
 
-pub(super) fn stored_group_overrides(stored: &Stored) -> io::Result<DashMap<String, Overrides>> {
+pub(super) fn stored_group_overrides(stored: &Stored) -> io::Result<SharedMap<String, Overrides>> {
     let mut by_group = super::shared_map();
     by_group.extend(stored.under(GROUP_PREFIX)?.into_iter().map(|(id, overrides)| (id.to_owned(), overrides)));
     Ok(by_group)

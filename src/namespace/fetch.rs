@@ -70,6 +70,8 @@ pub struct PartitionRead {
     pub end_offset: i64,
     pub aborted: Vec<Aborted>,
     pub batches: Option<Batches>,
+    /// There was nothing to read, however much room there had been.
+    pub is_at_end: bool,
     load: Load,
     /// What has to be done before the batches can be served.
     check: Option<Box<Check>>,
@@ -181,7 +183,7 @@ impl Namespace {
             missing = available.map_or(0, |available| missing.saturating_sub(available));
             missing == 0
         };
-        wants.is_empty() || wants.iter().any(completes)
+        fetch.min_bytes == 0 || wants.iter().any(completes)
     }
 
     fn read(&self, wants: &[Want], fetch: Fetch) -> Vec<Result<PartitionRead, ReadError>> {
@@ -203,6 +205,7 @@ impl Namespace {
                         .map(|slice| log.producers().aborted(want.offset, slice.next_offset))
                         .unwrap_or_default(),
                     batches: None,
+                    is_at_end: want.offset >= until,
                     load: Load::default(),
                     check: None,
                 };

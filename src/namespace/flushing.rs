@@ -240,6 +240,10 @@ impl Namespace {
         });
     }
 
+    pub fn syncs_to_acknowledge(&self) -> bool {
+        self.storage.disk.fsync
+    }
+
     pub fn disk_health(&self) -> DiskHealth {
         self.storage.flushing.health()
     }

@@ -4,14 +4,13 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
 use std::time::{Duration, Instant};
 
-use dashmap::DashMap;
 use parking_lot::Mutex;
 use tracing::info;
 
-use super::Namespace;
 use super::internal_log::InternalLog;
 use super::storage::Storage;
 use super::timers::{Alarm, Owner};
+use super::{Namespace, SharedMap};
 use crate::clock::Now;
 use crate::config::GroupConfig;
 use crate::group::consumer::TopicShape;
@@ -25,7 +24,7 @@ const STRANDED_MEMBER_GRACE: Duration = Duration::from_secs(45);
 
 pub(super) struct Groups {
     pub log: InternalLog,
-    pub by_id: DashMap<String, Slot>,
+    pub by_id: SharedMap<String, Slot>,
     /// By producer id, the groups that have commits in its open transaction.
     awaiting_marker: Mutex<HashMap<i64, HashSet<String>>>,
     /// By group, the members that resets have taken partitions from, each with the time until which it is remembered.
@@ -129,7 +128,8 @@ impl Host for GroupHost<'_> {
     }
 
     fn settings(&self) -> GroupConfig {
-        GroupConfig::new(&self.namespace.config().layers, &self.namespace.group_overrides(self.group_id))
+        let (config, own) = (self.namespace.config(), self.namespace.group_overrides(self.group_id));
+        if own.is_empty() { config.groups } else { GroupConfig::new(&config.layers, &own) }
     }
 
     fn topic(&self, name: &str) -> Option<TopicShape> {

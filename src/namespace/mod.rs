@@ -47,16 +47,17 @@ use std::io;
 use std::sync::Arc;
 
 use dashmap::DashMap;
+use foldhash::fast::RandomState;
 use parking_lot::{Mutex, RwLock};
 use tokio_util::sync::CancellationToken;
 
 pub use autoscale::{AutoscaleError, AutoscaleStatus, HistoryEntry};
-pub use brokers::{BrokerError, Coordinated, PortOrder};
+pub use brokers::{BrokerError, Coordinated, PortOrder, Topology};
 pub use configs::ConfigTarget;
 pub use directory::Namespaces;
 pub use faults::{Fate, FaultStatus, Hit};
-pub use fetch::{Batches, Fetch, Isolation, PartitionRead, ReadError, Seek, Want};
-pub use fetch_sessions::{FetchSessions, SessionError, SessionPartition, TopicRef};
+pub use fetch::{Batches, Fetch, Fetched, Isolation, PartitionRead, ReadError, Seek, Want};
+pub use fetch_sessions::{FetchSession, FetchSessions, Finding, SessionError, SessionPartition, TopicRef};
 pub use flushing::DiskHealth;
 pub use groups::OFFSETS_TOPIC;
 pub use hubs::HubError;
@@ -99,6 +100,8 @@ pub struct Disk {
     pub files: Arc<FileCache>,
     /// Nothing is acknowledged before the disk has it.
     pub fsync: bool,
+    /// Clients can ask when a batch arrived, as those of AMQP can.
+    pub serves_arrivals: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -128,7 +131,7 @@ pub struct Namespace {
     brokers: Brokers,
     faults: Faults,
     access: Access,
-    group_overrides: DashMap<String, Overrides>,
+    group_overrides: SharedMap<String, Overrides>,
     storage: Storage,
     catalog: Mutex<Catalog>,
     topics: Topics,
@@ -218,9 +221,11 @@ impl Namespace {
     }
 }
 
+type SharedMap<K, V> = DashMap<K, V, RandomState>;
+
 /// `DashMap::new` would read the machine's count of cores from files, and on a large one make hundreds of shards.
-fn shared_map<K: Eq + Hash, V>() -> DashMap<K, V> {
-    DashMap::with_shard_amount(8)
+fn shared_map<K: Eq + Hash, V>() -> SharedMap<K, V> {
+    DashMap::with_hasher_and_shard_amount(RandomState::default(), 8)
 }
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {

@@ -1,13 +1,19 @@
 //! A partition: its log behind a lock, and the reads that wait for it to grow.
 
 use std::ops::Deref;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, MutexGuard};
 use slab::Slab;
 use tokio::sync::Notify;
 
 use crate::log::Log;
+
+/// A partition's start, stable and end offset.
+pub type Marks = [i64; 3];
+
+/// A call that is made once, unless this has been dropped by then.
+pub(super) type OnChange = Arc<dyn Fn() + Send + Sync>;
 
 pub(super) struct Partition(Mutex<State>);
 
@@ -19,11 +25,13 @@ pub(super) struct State {
     /// It is on the storage's list for the next sync.
     pub awaits_sync: bool,
     watchers: Slab<Arc<Notify>>,
+    on_change: Vec<Weak<dyn Fn() + Send + Sync>>,
 }
 
 impl State {
-    pub fn wake_watchers(&self) {
+    pub fn wake_watchers(&mut self) {
         self.watchers.iter().for_each(|(_, watcher)| watcher.notify_one());
+        self.on_change.drain(..).filter_map(|call| call.upgrade()).for_each(|call| call());
     }
 }
 
@@ -35,6 +43,7 @@ impl Partition {
             awaits_flush: false,
             awaits_sync: false,
             watchers: Slab::new(),
+            on_change: Vec::new(),
         })))
     }
 
@@ -45,6 +54,20 @@ impl Partition {
     /// Has every change notify `watcher`, until the result is dropped.
     pub fn watch(&self, watcher: &Arc<Notify>) -> Watch<&Self> {
         Watch::new(self, watcher)
+    }
+
+    /// Has the next change make a call under the partition's lock. `None` if its marks are no longer these.
+    pub fn on_change_from(&self, marks: Marks, call: impl Fn() + Send + Sync + 'static) -> Option<OnChange> {
+        let State { log, is_deleted, on_change, .. } = &mut *self.lock();
+        if *is_deleted || marks != [log.start_offset(), log.stable_offset(), log.end_offset()] {
+            return None;
+        }
+        if on_change.len() == on_change.capacity() {
+            on_change.retain(|call| call.strong_count() > 0);
+        }
+        let call: OnChange = Arc::new(call);
+        on_change.push(Arc::downgrade(&call));
+        Some(call)
     }
 }
 

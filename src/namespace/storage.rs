@@ -15,7 +15,7 @@ use uuid::Uuid;
 use super::flushing::Flushing;
 use super::partition::{Partition, State};
 use super::{Disk, Namespace};
-use crate::limits::BOOKMARK_BYTES;
+use crate::limits::{BOOKMARK_BYTES, FLUSH_INTERVAL};
 use crate::log::{Check, Log};
 use crate::quiet::Quiet;
 use crate::tasks::in_parallel;
@@ -76,10 +76,15 @@ impl Storage {
     pub fn partition(&self, owner: &str, index: i32) -> io::Result<Arc<Partition>> {
         let name = format!("{owner}-{index}");
         let (dir, files) = (self.logs_dir.join(&name), self.disk.files.clone());
-        let Some(opened) = self.unclaimed.lock().remove(&name) else {
-            return Ok(Partition::new(Log::empty(dir, files)));
+        let found = self.unclaimed.lock().remove(&name);
+        let mut log = match found {
+            Some(opened) => opened.unwrap_or_else(|| Log::open(dir, files))?,
+            None => Log::empty(dir, files),
         };
-        let partition = Partition::new(opened.unwrap_or_else(|| Log::open(dir, files))?);
+        // Exact times cost a second system call for most writes.
+        let needs_exact_times = self.disk.serves_arrivals && has_topic_id(&name);
+        log.arrival_slack_ms = if needs_exact_times { 0 } else { FLUSH_INTERVAL.as_millis() as u64 };
+        let partition = Partition::new(log);
         let mut state = partition.lock();
         if state.log.has_unflushed() {
             self.changed(&partition, &mut state);

@@ -5,13 +5,12 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
 
-use dashmap::DashMap;
 use uuid::Uuid;
 
 use super::catalog::{Catalog, Stored};
 use super::partition::Partition;
 use super::topic::{Definition, Topic, Traffic};
-use super::{Namespace, shared_map};
+use super::{Namespace, SharedMap, shared_map};
 use crate::config::TopicConfig;
 use crate::limits;
 use crate::record::{Change, NotStored};
@@ -20,8 +19,8 @@ const KEY_PREFIX: &str = "topic/";
 const FIRST_EPOCH_KEY: &str = "first-epoch";
 
 pub(super) struct Topics {
-    by_name: DashMap<String, Arc<Topic>>,
-    by_id: DashMap<Uuid, Arc<Topic>>,
+    by_name: SharedMap<String, Arc<Topic>>,
+    by_id: SharedMap<Uuid, Arc<Topic>>,
     version: AtomicU64,
     /// That of new topics. It is above 0 once the namespace has been reset.
     first_epoch: AtomicI32,

@@ -4,12 +4,10 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use dashmap::DashMap;
-
 use super::internal_log::InternalLog;
 use super::storage::Storage;
 use super::timers::{Alarm, Owner};
-use super::{Namespace, OFFSETS_TOPIC, WriteError};
+use super::{Namespace, OFFSETS_TOPIC, SharedMap, WriteError};
 use crate::clock::Now;
 use crate::log::Log;
 use crate::record::{Change, NotStored, Outcome, Producer};
@@ -19,9 +17,9 @@ pub(super) const LOG_NAME: &str = "__transaction_state";
 
 pub(super) struct Transactions {
     pub log: InternalLog,
-    by_id: DashMap<String, (Transaction, Alarm)>,
+    by_id: SharedMap<String, (Transaction, Alarm)>,
     /// The ids that a reset found idle. Nothing shows them, but their producers can carry on.
-    former: DashMap<String, Transaction>,
+    former: SharedMap<String, Transaction>,
 }
 
 impl Transactions {

@@ -79,7 +79,8 @@ impl Server {
         let http = Listening::on(given.http.as_ref().unwrap_or(&given.default_address(HTTP_PORT)), "http")?;
         let http_address = http.address;
         let [amqp, amqps] = amqp::bind(given)?;
-        let host = Arc::new(Host::new(given, &settings.namespace, open_disk(given)?)?);
+        let disk = open_disk(given, amqp.is_some() || amqps.is_some())?;
+        let host = Arc::new(Host::new(given, &settings.namespace, disk)?);
         let tls = amqps.is_some().then(|| host.tls()).transpose()?;
         host.start(&settings.namespaces, bound)?;
 
@@ -146,7 +147,7 @@ fn warn_of_idle_security(settings: &Settings, listeners: &[Arc<Listener>], names
     }
 }
 
-fn open_disk(given: &ServerSettings) -> Result<Disk, StartError> {
+fn open_disk(given: &ServerSettings, serves_arrivals: bool) -> Result<Disk, StartError> {
     let dir = match (given.ephemeral.unwrap_or_default(), &given.data_dir) {
         (true, Some(_)) => return Err(StartError::Contradiction),
         (true, None) => {
@@ -155,5 +156,10 @@ fn open_disk(given: &ServerSettings) -> Result<Disk, StartError> {
         }
         (false, path) => DataDir::open(path.as_deref().unwrap_or(Path::new(DATA_DIR)))?,
     };
-    Ok(Disk { dir: Arc::new(dir), files: FileCache::for_process(), fsync: given.fsync.unwrap_or_default() })
+    Ok(Disk {
+        dir: Arc::new(dir),
+        files: FileCache::for_process(),
+        fsync: given.fsync.unwrap_or_default(),
+        serves_arrivals,
+    })
 }

@@ -1,18 +1,21 @@
 //! What a broker needs of the process that it runs in.
 
 use std::io;
+use std::time::Duration;
 
 use tokio::runtime::{Builder, Runtime};
 
 use crate::config::ServerSettings;
 
+/// A background thread hoards freed memory in malloc's cache for as long as it lives.
+const IDLE_THREAD_LIFE: Duration = Duration::from_millis(100);
+
 /// Also raises the process's soft limit on open files.
 pub fn runtime(given: &ServerSettings) -> io::Result<Runtime> {
     raise_file_limit();
-    match given.threads.map_or(1, usize::from) {
-        1 => Builder::new_current_thread().enable_all().build(),
-        threads => Builder::new_multi_thread().worker_threads(threads).enable_all().build(),
-    }
+    let threads = given.threads.map_or(1, usize::from);
+    let mut builder = if threads == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+    builder.worker_threads(threads).thread_keep_alive(IDLE_THREAD_LIFE).enable_all().build()
 }
 
 /// To be called while the process has one thread. Later, each time that Linux doubles its table of descriptors, the

@@ -1,5 +1,7 @@
 //! The edges of Fetch and ListOffsets, several of which other look-alikes have got wrong.
 
+use std::time::Duration;
+
 use kafka_protocol::messages::fetch_request::{FetchPartition, ForgottenTopic};
 use kafka_protocol::messages::{ApiKey, FetchRequest, FetchResponse};
 use proto_tests::wire::{Connection, ResponseError, Topic, fetch_request, fetched, outcome};
@@ -149,4 +151,59 @@ fn a_zstd_topic_is_not_served_to_a_client_too_old_to_read_it() {
     let topic = kafka.create_topic_with("t", 1, &[("compression.type", "zstd")]).unwrap();
     let errors = [9, 10].map(|version| fetched(kafka.call_at(version, &fetch_request(&topic, 0, 0))).err());
     assert_eq!(errors, [Some(ResponseError::UnsupportedCompressionType), None]);
+}
+
+/// A session on 100 empty partitions that has been told so, and its request for a later epoch.
+fn wide_session(kafka: &mut Connection, topic: &Topic) -> impl Fn(i32, &[(i32, i64)]) -> FetchRequest + use<> {
+    let opened = kafka.call(&fetch_of(topic, (0..100).map(|index| (index, 0))).with_session_epoch(0));
+    assert_eq!(sizes(&opened).len(), 100);
+    let topic = topic.clone();
+    move |epoch, changed| {
+        let request = fetch_of(&topic, changed.iter().copied()).with_min_bytes(1).with_max_wait_ms(600_000);
+        request.with_session_id(opened.session_id).with_session_epoch(epoch)
+    }
+}
+
+#[test]
+fn a_wide_session_gets_every_record_whether_it_comes_before_a_fetch_or_during_it() {
+    let broker = Broker::start();
+    broker.http().pause_clock();
+    let (mut producer, mut consumer) = (broker.connect(), broker.connect());
+    let (topic, batch) = (producer.create_topic("t", 100), Batch::of(["a"]));
+    let (next, mut ends, mut moved) = (wide_session(&mut consumer, &topic), [0; 100], Vec::new());
+    for epoch in 1..=60 {
+        let partition = epoch * epoch % 100;
+        let waiting = (epoch % 2 == 0).then(|| consumer.send(&next(epoch, &moved)));
+        assert!(waiting.is_none() || consumer.is_silent());
+        producer.produce(&topic, partition, batch.clone()).unwrap();
+        let waiting = waiting.unwrap_or_else(|| consumer.send(&next(epoch, &moved)));
+        assert_eq!(sizes(&consumer.receive(waiting)), [(partition, batch.encode().len())]);
+        ends[partition as usize] += 1;
+        moved = vec![(partition, ends[partition as usize])];
+    }
+    // A consumer that seeks back is served from a partition that has not changed.
+    moved.push((1, 0));
+    assert_eq!(sizes(&consumer.call(&next(61, &moved))), [(1, ends[1] as usize * batch.encode().len())]);
+}
+
+#[test]
+fn a_wide_session_waits_no_longer_for_being_woken_and_hears_of_a_deletion() {
+    let broker = Broker::start();
+    broker.http().pause_clock();
+    let (mut admin, mut consumer) = (broker.connect(), broker.connect());
+    let topic = admin.create_topic("t", 100);
+    let next = wide_session(&mut consumer, &topic);
+    let waiting = consumer.send(&next(1, &[]).with_min_bytes(1 << 20));
+    assert!(consumer.is_silent());
+    broker.http().advance_clock(Duration::from_secs(400));
+    admin.produce(&topic, 7, Batch::of(["a"])).unwrap();
+    assert!(consumer.is_silent());
+    broker.http().advance_clock(Duration::from_secs(200));
+    assert_eq!(sizes(&consumer.receive(waiting)).len(), 1);
+
+    let waiting = consumer.send(&next(2, &[(7, 1)]));
+    assert!(consumer.is_silent());
+    admin.delete_topic("t").unwrap();
+    let partitions = consumer.receive(waiting).responses.remove(0).partitions;
+    assert_eq!(partitions.iter().filter(|partition| partition.error_code != 0).count(), 100);
 }

@@ -5,11 +5,12 @@ use std::fs;
 use std::net::TcpStream;
 use std::path::PathBuf;
 
+use kafka_protocol::messages::InitProducerIdRequest;
 use proto_tests::amqp::{self, Amqp};
 use proto_tests::clients::Sender;
 use proto_tests::wait::{eventually, until};
 use proto_tests::wire::ResponseError::{CoordinatorNotAvailable, KafkaStorageError};
-use proto_tests::wire::{LATEST, Member, Topic, produce_request, produced};
+use proto_tests::wire::{LATEST, Member, Topic, outcome, produce_request, produced, text};
 use proto_tests::{Batch, Broker, Launch, batch};
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 
@@ -25,6 +26,37 @@ fn file(broker: &Broker, topic: &Topic, name: &str) -> PathBuf {
 
 fn send_over_http(broker: &Broker, body: &str) -> u16 {
     broker.http().post_bytes("/orders/partitions/0/messages", "text/plain", body.as_bytes()).status
+}
+
+/// Has a log that is yet to be written take every write and fail every flush.
+fn spoil_flushes(broker: &Broker, log: &str) {
+    let dir = broker.data_dir().join(format!("namespaces/default/logs/{log}-0"));
+    fs::create_dir(&dir).unwrap();
+    std::os::unix::fs::symlink("/dev/null", dir.join(format!("{:020}.log", 0))).unwrap();
+}
+
+#[test]
+fn a_request_whose_flush_fails_gets_a_retriable_error_and_keeps_its_connection() {
+    for log in ["records", "__consumer_offsets", "__transaction_state"] {
+        let mut broker = Broker::with(&["--fsync"]);
+        let mut kafka = broker.connect();
+        let [sound, spoilt] = ["sound", "spoilt"].map(|name| kafka.create_topic(name, 1));
+        kafka.produce(&sound, 0, Batch::of(["first"])).unwrap();
+        spoil_flushes(&broker, &log.replace("records", &spoilt.id.to_string()));
+        match log {
+            "records" => assert_eq!(kafka.produce(&spoilt, 0, Batch::of(["a"])), Err(KafkaStorageError)),
+            "__consumer_offsets" => {
+                assert_eq!(kafka.commit(&Member::new("billing"), &sound, 0, 1), Err(CoordinatorNotAvailable));
+            }
+            _ => {
+                let init = InitProducerIdRequest::default().with_transactional_id(Some(text("id")));
+                let answer = kafka.call(&init.with_transaction_timeout_ms(60_000));
+                assert_eq!(outcome(answer.error_code), Err(CoordinatorNotAvailable));
+            }
+        }
+        assert_eq!(kafka.values(&sound, 0), ["first"]);
+        broker.kill();
+    }
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::mem;
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
+use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use itertools::{EitherOrBoth, Itertools};
 
@@ -17,7 +18,7 @@ pub type MemberId = Arc<str>;
 
 #[derive(Default)]
 pub(super) struct Members {
-    by_id: IndexMap<MemberId, Member>,
+    by_id: IndexMap<MemberId, Member, RandomState>,
     profiles: Profiles,
     /// Counted, since a compacted log can name a partition's new holder before it releases the old.
     held: Tally<Partition>,

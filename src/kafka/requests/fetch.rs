@@ -16,6 +16,7 @@ use uuid::Uuid;
 
 use super::checks::{isolation, led_here};
 use crate::auth::{Operation, Resource};
+use crate::capacity::Limit;
 use crate::clock::millis;
 use crate::kafka::connection::Close;
 use crate::kafka::context::{Context, text};
@@ -24,7 +25,8 @@ use crate::kafka::reply::{self, Reply, throttle_ms, unencodable};
 use crate::kafka::routing::Node;
 use crate::log::FileRange;
 use crate::namespace::{
-    Batches, Fetch, Isolation, PartitionRead, SessionError, SessionPartition, Topic, TopicRef, Want,
+    Batches, Fetch, FetchSession, Fetched, Finding, Isolation, PartitionRead, SessionError, SessionPartition, Topic,
+    TopicRef, Want,
 };
 use crate::record::{Codec, put_unsigned_varint};
 
@@ -32,70 +34,91 @@ const OPEN_SESSION: i32 = 0;
 const NO_SESSION: i32 = -1;
 
 pub async fn handle(cx: &Context<'_>, request: FetchRequest) -> Result<Reply, Close> {
-    // Each partition gets a copy of its topic's name, and a session keeps two.
+    // Hashing and comparing a partition's key walks its topic's name.
     let named = request.topics.iter().map(|topic| (&topic.topic, topic.partitions.len()));
     let forgotten = request.forgotten_topics_data.iter().map(|topic| (&topic.topic, topic.partitions.len()));
     cx.affords(0, named.chain(forgotten).map(|(name, partitions)| 3 * name.len() * partitions).sum());
     cx.check_cost()?;
     let room = cx.client.listener.namespaces.commons.unread.room();
-    let (session_id, asked) = match session_spared(cx).and_then(|()| Ok(resolve_session(cx, &request)?)) {
+    let (session, named) = match session_spared(cx).and_then(|()| Ok(resolve_session(cx, &request)?)) {
         Ok(resolved) => resolved,
         Err(failure) => return Reply::new(cx, &FetchResponse::default().with_error_code(failure.error.code())),
     };
-    let mut fetch = Fetch {
+    let fetch = Fetch {
         isolation: isolation(request.isolation_level),
         min_bytes: request.min_bytes.max(0) as u64,
         max_bytes: (request.max_bytes.max(0) as u64).min(cx.namespace.config().max_fetch_bytes.min(room) as u64),
         max_wait: millis(request.max_wait_ms),
     };
-    let (fetched, refusals) = loop {
-        let (wants, refusals) = check(cx, &asked);
-        // The client has to act on an error, so it hears of one at once.
-        if wants.len() < asked.len() {
-            fetch.max_wait = Duration::ZERO;
-        }
-        tokio::select! {
-            biased;
-            fetched = cx.namespace.fetch(&wants, fetch) => break (fetched, refusals),
-            () = cx.namespace.until_moved(|| check(cx, &asked).0.len() < wants.len()) => {}
-        }
-    };
+    let (Checked { asked, wants, refusals }, fetched) = read(cx, session.as_deref(), named, fetch).await;
 
-    let mut reads = fetched.partitions.into_iter().map(|read| read.map_err(Failure::from));
+    let mut reads = fetched.partitions.into_iter().zip(&wants);
+    let session_id = session.as_ref().map_or(0, |session| session.id);
     let mut response =
         FetchResponse::default().with_session_id(session_id).with_throttle_time_ms(throttle_ms(cx, fetched.hold));
-    let (mut ranges, mut told) = (Vec::new(), Vec::<(SessionPartition, bool)>::new());
-    for (mut asked, refusal) in asked.into_iter().zip(refusals) {
-        let mut next_read = || reads.next().expect("one read for each want");
-        let read = refusal.map_or_else(|| next_read().map_err(|failure| unless_reset(cx, &asked, failure)), Err);
+    let (mut ranges, mut findings, mut last_topic) = (Vec::with_capacity(asked.len()), Vec::new(), None);
+    for (asked, refusal) in asked.iter().zip(refusals) {
+        let (read, finding) = match refusal.map_or_else(|| Ok(reads.next().expect("one read for each want")), Err) {
+            Err(refusal) => (Err(refusal), Finding::Obstacle),
+            Ok((Err(error), _)) => (Err(unless_reset(cx, asked, error.into())), Finding::Obstacle),
+            Ok((Ok(read), _)) if read.batches.is_some() => (Ok(read), Finding::Records),
+            Ok((Ok(read), want)) if read.is_at_end => (Ok(read), Finding::End(&want.topic)),
+            Ok((Ok(read), _)) => (Ok(read), Finding::Obstacle),
+        };
         let marks = read.as_ref().ok().map(|read| [read.start_offset, read.stable_offset, read.end_offset]);
-        let has_records = read.as_ref().is_ok_and(|read| read.batches.is_some());
-        if !has_records && marks.is_some() && marks == asked.marks {
+        let is_news = matches!(finding, Finding::Records) || marks.is_none() || marks != asked.marks;
+        if session.is_some() {
+            findings.push((SessionPartition { marks, ..asked.clone() }, finding));
+        }
+        if !is_news {
             continue;
         }
-        if told.last().is_none_or(|(last, _)| last.topic != asked.topic) {
+        if last_topic.replace(&asked.topic) != Some(&asked.topic) {
             response.responses.push(match &asked.topic {
                 TopicRef::Name(name) => FetchableTopicResponse::default().with_topic(text(name)),
                 TopicRef::Id(id) => FetchableTopicResponse::default().with_topic_id(*id),
             });
         }
-        let leader = read.as_ref().err().and_then(|failure| redirect(cx, &mut response, &asked, failure));
-        let (data, range) = partition_data(cx, read, fetch.isolation);
-        let data = data.with_current_leader(leader.unwrap_or_default());
-        response
-            .responses
-            .last_mut()
-            .expect("pushed above")
-            .partitions
-            .push(data.with_partition_index(asked.partition));
+        let leader = read.as_ref().err().and_then(|failure| redirect(cx, &mut response, asked, failure));
+        let (mut data, range) = partition_data(cx, read, fetch.isolation);
+        (data.partition_index, data.current_leader) = (asked.partition, leader.unwrap_or_default());
+        response.responses.last_mut().expect("pushed above").partitions.push(data);
         ranges.push(range);
-        asked.marks = marks;
-        told.push((asked, has_records));
     }
-    if session_id != 0 {
-        cx.namespace.fetch_sessions.answered(session_id, told);
+    if let Some(session) = &session {
+        session.answered(findings);
     }
     Ok(Reply { hold: fetched.hold, ..encode(cx, &response, ranges)? })
+}
+
+/// Waits for records, and starts over whenever there may be other partitions to read, or fewer.
+async fn read(
+    cx: &Context<'_>,
+    session: Option<&FetchSession>,
+    mut asked: Vec<SessionPartition>,
+    fetch: Fetch,
+) -> (Checked, Fetched) {
+    let (namespace, mut waited) = (cx.namespace, Duration::ZERO);
+    // A fault is for any partition of the session, and a tier's limit on receives counts each of its topics.
+    let may_rest = cx.hit.is_none() && namespace.plan.allows(Limit::Receives);
+    loop {
+        let topology = namespace.topology();
+        if let Some(session) = session {
+            asked = session.awake(cx.arrived.instant, (topology, fetch.isolation), may_rest);
+        }
+        let is_empty = session.map_or(asked.len(), FetchSession::size) == 0;
+        let checked = check(cx, asked);
+        // The client has to act on an error, so it hears of one at once.
+        let is_urgent = is_empty || checked.wants.len() < checked.asked.len();
+        let max_wait = if is_urgent { Duration::ZERO } else { fetch.max_wait.saturating_sub(waited) };
+        tokio::select! {
+            biased;
+            fetched = namespace.fetch(&checked.wants, Fetch { max_wait, ..fetch }) => return (checked, fetched),
+            () = async { session.expect("checked below").stirred().await }, if session.is_some() => {}
+            () = namespace.until_moved(|| namespace.topology() != topology) => {}
+        }
+        (asked, waited) = (checked.asked, namespace.clock.now().instant.saturating_duration_since(cx.arrived.instant));
+    }
 }
 
 /// Fails if a fault has one of the errors that clients understand only for a fetch as a whole.
@@ -106,40 +129,49 @@ fn session_spared(cx: &Context<'_>) -> Result<(), Failure> {
     })
 }
 
-/// The session's id, or 0 for none, and every partition that is to be read.
-fn resolve_session(cx: &Context<'_>, request: &FetchRequest) -> Result<(i32, Vec<SessionPartition>), SessionError> {
+/// The request's session, or if it has none, the partitions that it names.
+fn resolve_session(
+    cx: &Context<'_>,
+    request: &FetchRequest,
+) -> Result<(Option<Arc<FetchSession>>, Vec<SessionPartition>), SessionError> {
     let (sessions, now, uses_ids) = (&cx.namespace.fetch_sessions, cx.arrived.instant, cx.version >= 13);
     let topic_ref =
-        |name: &TopicName, id: Uuid| if uses_ids { TopicRef::Id(id) } else { TopicRef::Name(name.to_string()) };
-    let named = request.topics.iter().flat_map(|topic| {
-        topic.partitions.iter().map(|partition| SessionPartition {
-            topic: topic_ref(&topic.topic, topic.topic_id),
+        |name: &TopicName, id: Uuid| if uses_ids { TopicRef::Id(id) } else { TopicRef::Name(name.as_str().into()) };
+    let named = request.topics.iter().flat_map(|asked| {
+        let topic = topic_ref(&asked.topic, asked.topic_id);
+        asked.partitions.iter().map(move |partition| SessionPartition {
+            topic: topic.clone(),
             partition: partition.partition,
             offset: partition.fetch_offset,
             max_bytes: partition.partition_max_bytes,
-            // Event Hubs tells no epochs, so the 0 that librdkafka then sends is none that it knows.
-            leader_epoch: if cx.answers_as_event_hubs() { -1 } else { partition.current_leader_epoch },
+            leader_epoch: cx.known_epoch(partition.current_leader_epoch),
             marks: None,
         })
     });
-    let named: Vec<_> = named.collect();
     if let OPEN_SESSION | NO_SESSION = request.session_epoch {
         if request.session_id != 0 {
             sessions.close(request.session_id);
         }
+        let named = named.collect_vec();
         let open = || sessions.open(now, cx.namespace.config().max_fetch_sessions, uses_ids, &named);
-        return Ok(((request.session_epoch == OPEN_SESSION).then(open).flatten().unwrap_or(0), named));
+        return Ok(((request.session_epoch == OPEN_SESSION).then(open).flatten(), named));
     }
-    let forgotten = request.forgotten_topics_data.iter().flat_map(|topic| {
-        topic.partitions.iter().map(|&partition| (topic_ref(&topic.topic, topic.topic_id), partition))
+    let forgotten = request.forgotten_topics_data.iter().flat_map(|asked| {
+        std::iter::repeat(topic_ref(&asked.topic, asked.topic_id)).zip(asked.partitions.iter().copied())
     });
-    let all =
-        sessions.resume(now, (request.session_id, request.session_epoch), uses_ids, named, forgotten.collect())?;
-    Ok((request.session_id, all))
+    let session = sessions.resume(now, (request.session_id, request.session_epoch), uses_ids, named, forgotten)?;
+    Ok((Some(session), Vec::new()))
 }
 
-/// The partitions that may be read, and for each of `asked` why it may not.
-fn check(cx: &Context<'_>, asked: &[SessionPartition]) -> (Vec<Want>, Vec<Option<Failure>>) {
+struct Checked {
+    asked: Vec<SessionPartition>,
+    /// Those that may be read.
+    wants: Vec<Want>,
+    /// For each that was asked for, why it may not.
+    refusals: Vec<Option<Failure>>,
+}
+
+fn check(cx: &Context<'_>, asked: Vec<SessionPartition>) -> Checked {
     let (mut wants, mut refusals) = (Vec::with_capacity(asked.len()), Vec::with_capacity(asked.len()));
     for of_one_topic in asked.chunk_by(|a, b| a.topic == b.topic) {
         let topic = match &of_one_topic[0].topic {
@@ -159,7 +191,7 @@ fn check(cx: &Context<'_>, asked: &[SessionPartition]) -> (Vec<Want>, Vec<Option
             refusals.push(want.map(|want| wants.push(want)).err());
         }
     }
-    (wants, refusals)
+    Checked { asked, wants, refusals }
 }
 
 /// A partition that went while it was read, and is there again, has been reset. Only a client that knows leader epochs

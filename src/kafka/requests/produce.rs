@@ -190,6 +190,13 @@ fn store(requests: &mut [Admitted<'_>]) {
     }
 }
 
+/// The answer for when the flush of its batches fails.
+pub fn withdrawn(cx: &Context<'_>, mut response: ProduceResponse) -> ProduceResponse {
+    let answers = response.responses.iter_mut().flat_map(|topic| &mut topic.partition_responses);
+    answers.filter(|answer| answer.error_code == 0).for_each(|answer| fail(cx, answer, KafkaStorageError.into()));
+    response
+}
+
 fn fail(cx: &Context<'_>, answer: &mut PartitionProduceResponse, failure: Failure) {
     let failure = failure.downgrade(cx.version < 11, TransactionAbortable, InvalidTxnState);
     let Failure { error, message } = failure.downgrade(cx.version < 4, KafkaStorageError, NotLeaderOrFollower);

@@ -190,6 +190,23 @@ fn arrival_times_survive_a_kill() {
 }
 
 #[test]
+fn with_slack_a_kill_moves_arrival_times_by_no_more_than_that() {
+    for seed in 0..50 {
+        let (mut it, mut random, mut times) = (Fixture::with(&[]), fastrand::Rng::with_seed(seed), Vec::new());
+        it.log.arrival_slack_ms = 100;
+        for _ in 0..random.usize(1..12) {
+            it.now_ms += random.i64(0..60);
+            let timestamp = it.now_ms + [0, -20, 90, -500, 500][random.usize(..5)];
+            it.store(&batch_like(Header::plain(timestamp), &[("k", None)]));
+            times.push(it.now_ms);
+        }
+        it.reopen().unwrap();
+        assert!(it.arrivals().iter().zip(&times).all(|(found, time)| found.abs_diff(*time) <= 100), "seed {seed}");
+        assert_eq!(it.arrivals().len(), times.len());
+    }
+}
+
+#[test]
 fn a_tail_torn_at_any_byte_leaves_the_whole_batches_before_it() {
     let mut it = Fixture::with(&[]);
     it.fill(1);

@@ -30,7 +30,7 @@ impl Fixture {
 
     fn on(files: Arc<FileCache>, fsync: bool) -> Self {
         let root = TempDir::new().unwrap();
-        let disk = Disk { dir: Arc::new(DataDir::open(root.path()).unwrap()), files, fsync };
+        let disk = Disk { dir: Arc::new(DataDir::open(root.path()).unwrap()), files, fsync, serves_arrivals: true };
         Self { namespace: Self::open(&disk), disk, _root: root }
     }
 
