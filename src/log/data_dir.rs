@@ -1,15 +1,22 @@
 //! The directory that holds everything: marked with its format, and locked by the process that uses it.
+//!
+//! A start does not wait for the disk, so a power cut can take the mark or tear it. The mark is flushed before any file
+//! but a log's, and before any checkpoint: a directory without a readable one is known by having nothing else.
 
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
+use uuid::Uuid;
 
 use super::FileCache;
+use super::checkpoint::CHECKPOINT;
 
 const FORMAT_FILE: &str = "penstock.format";
 const FORMAT: &str = "1";
+const NAMESPACES: &str = "namespaces";
+const LOGS: &str = "logs";
 /// What a new volume, a file browser or Git leaves in a directory that its owner thinks empty.
 const LITTER: [&str; 13] = [
     "lost+found",
@@ -54,8 +61,7 @@ impl DataDir {
         let io_error = |cause| DataDirError::Io { path: path.to_owned(), cause };
         fs::create_dir_all(path).map_err(io_error)?;
         let format_file = path.join(FORMAT_FILE);
-        let is_content = |entry: fs::DirEntry| !LITTER.iter().any(|name| entry.file_name() == *name);
-        if !format_file.exists() && fs::read_dir(path).map_err(io_error)?.flatten().any(is_content) {
+        if !format_file.exists() && !is_unflushed(path, 0, false).map_err(io_error)? {
             return Err(DataDirError::Foreign(path.to_owned()));
         }
         let mut locked = OpenOptions::new().read(true).append(true).create(true).open(format_file).map_err(io_error)?;
@@ -63,16 +69,16 @@ impl DataDir {
             TryLockError::WouldBlock => DataDirError::InUse(path.to_owned()),
             TryLockError::Error(cause) => io_error(cause),
         })?;
-        let mut found = String::new();
-        locked.read_to_string(&mut found).map_err(io_error)?;
-        match found.trim_matches(|c: char| c.is_whitespace() || c == '\0') {
-            "" => {
-                // A power cut just after the first start can leave zeros.
-                let cleared = if found.is_empty() { Ok(()) } else { locked.set_len(0) };
-                cleared.and_then(|()| locked.write_all(format!("{FORMAT}\n").as_bytes())).map_err(io_error)?;
+        let mut mark = Vec::new();
+        locked.read_to_end(&mut mark).map_err(io_error)?;
+        let text = String::from_utf8_lossy(&mark);
+        let found = text.trim_matches(|c: char| c.is_whitespace() || c == '\0');
+        if found != FORMAT {
+            if found.parse::<u32>().is_ok() || !is_unflushed(path, 0, true).map_err(io_error)? {
+                return Err(DataDirError::Format { path: path.to_owned(), found: found.to_owned() });
             }
-            FORMAT => {}
-            other => return Err(DataDirError::Format { path: path.to_owned(), found: other.to_owned() }),
+            let cleared = if mark.is_empty() { Ok(()) } else { locked.set_len(0) };
+            cleared.and_then(|()| locked.write_all(format!("{FORMAT}\n").as_bytes())).map_err(io_error)?;
         }
         Ok(Self { path: path.to_owned(), locked, temporary: None })
     }
@@ -113,7 +119,7 @@ impl DataDir {
     }
 
     pub fn namespaces(&self) -> PathBuf {
-        self.path.join("namespaces")
+        self.path.join(NAMESPACES)
     }
 
     pub fn of_namespace(&self, name: &str) -> PathBuf {
@@ -122,7 +128,7 @@ impl DataDir {
 
     /// Where the logs of a namespace are.
     pub fn logs_of(&self, namespace: &str) -> PathBuf {
-        self.of_namespace(namespace).join("logs")
+        self.of_namespace(namespace).join(LOGS)
     }
 
     /// Flushes the format and the directories that lead to a namespace's logs, which the start did not wait for.
@@ -134,4 +140,28 @@ impl DataDir {
         }
         Ok(())
     }
+}
+
+/// Whether `dir`, at `depth` below the data directory, is as a first start can leave it before its first flush. Where
+/// the mark's name has survived, whatever is not Penstock's was put there later and does not count.
+fn is_unflushed(dir: &Path, depth: usize, is_marked: bool) -> io::Result<bool> {
+    for entry in fs::read_dir(dir)? {
+        let entry = entry?;
+        let fits = match (depth, entry.file_type()?.is_dir(), &*entry.file_name().to_string_lossy()) {
+            (_, _, name) if LITTER.contains(&name) => true,
+            (0, true, NAMESPACES) | (1, true, _) | (2, true, LOGS) => is_unflushed(&entry.path(), depth + 1, is_marked)?,
+            (3, true, name) if is_log_dir(name) => !entry.path().join(CHECKPOINT).exists(),
+            _ => is_marked,
+        };
+        if !fits {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// One of the broker's own logs, or a topic's.
+fn is_log_dir(name: &str) -> bool {
+    let Some((owner, partition)) = name.rsplit_once('-') else { return false };
+    partition.parse::<u32>().is_ok() && (owner.starts_with("__") || owner.parse::<Uuid>().is_ok())
 }

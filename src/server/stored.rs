@@ -34,12 +34,13 @@ pub fn load(dir: &DataDir) -> Result<BTreeMap<NamespaceName, NamespaceSpec>, Sta
 pub fn save(Disk { dir, files, .. }: &Disk, name: &NamespaceName, spec: &NamespaceSpec) -> Result<(), StartError> {
     let home = dir.of_namespace(name.as_str());
     let write = || {
+        dir.sync_path_to(name.as_str(), files)?;
         // It may hold keys, and only its owner can read a temporary file.
         let mut file = NamedTempFile::new_in(&home)?;
         file.write_all(toml::to_string(spec).map_err(io::Error::other)?.as_bytes())?;
         file.as_file().sync_all()?;
         file.persist(home.join(FILE))?;
-        dir.sync_path_to(name.as_str(), files)
+        files.sync_dir(&home)
     };
     if dir.is_ephemeral() { Ok(()) } else { write().map_err(failed(&home)) }
 }

@@ -125,6 +125,9 @@ fn read_or_make(
         return fs::read_to_string(path);
     }
     let (text, dir) = (make().map_err(io::Error::other)?, path.parent().unwrap_or(path));
+    // A power cut must not keep this file and lose an earlier one: the CA's key, or the data directory's mark.
+    #[cfg(unix)]
+    dir.ancestors().take(2).filter(|dir| dir.exists()).try_for_each(|dir| fs::File::open(dir)?.sync_all())?;
     fs::create_dir_all(dir)?;
     // A temporary file is its owner's alone.
     let mut file = tempfile::NamedTempFile::new_in(dir)?;

@@ -1,6 +1,6 @@
 //! Which directories Penstock takes for its own, what it names in them, and that it still reads those of its first format.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -55,6 +55,9 @@ fn tree(files: &[(&str, &str)]) -> Tree {
     files.iter().map(|(path, text)| (path.into(), text.as_bytes().to_vec())).collect()
 }
 
+const CATALOG: &str = "namespaces/default/logs/__cluster_metadata-0/00000000000000000000.log";
+const CHECKPOINT: &str = "namespaces/default/logs/__cluster_metadata-0/checkpoint.json";
+
 #[test]
 fn a_newer_or_foreign_directory_is_refused_untouched() {
     let newer = [("penstock.format", "2\n"), ("namespaces/default/logs/future", "data")];
@@ -63,6 +66,12 @@ fn a_newer_or_foreign_directory_is_refused_untouched() {
         (&[("thesis.txt", "words")], "is not a Penstock data directory"),
         (&[(".git/HEAD", "ref")], "is not a Penstock data directory"),
         (&[("meta.properties", "version=1"), ("orders-0/00000000000000000000.log", "")], "is not a Penstock"),
+        (&[("namespaces/prod/deployment.yaml", "kind")], "is not a Penstock"),
+        (&[("namespaces/prod/logs/app-1/out.log", "line")], "is not a Penstock"),
+        (&[("tls/ca.key", "key"), ("tls/ca.pem", "certificate")], "is not a Penstock"),
+        (&[(CATALOG, ""), ("thesis.txt", "words")], "is not a Penstock"),
+        (&[(CATALOG, ""), (CHECKPOINT, "")], "is not a Penstock"),
+        (&[(CATALOG, ""), (CHECKPOINT, ""), ("penstock.format", "damage")], "has data format \"damage\""),
     ] {
         let (launch, dir) = launch_on(&tree(files), &[]);
         let failure = launch.expect_failure();
@@ -72,11 +81,41 @@ fn a_newer_or_foreign_directory_is_refused_untouched() {
 }
 
 #[test]
-fn a_directory_with_only_litter_or_an_unfinished_first_start_is_taken() {
-    for files in [&[(".DS_Store", ""), (".gitkeep", "")][..], &[("penstock.format", "\0\0")]] {
-        let (launch, dir) = launch_on(&tree(files), &[]);
-        launch.start().stop();
-        assert_eq!(fs::read(dir.path().join("penstock.format")).unwrap(), b"1\n");
+fn a_directory_with_only_litter_is_taken() {
+    let (launch, dir) = launch_on(&tree(&[(".DS_Store", ""), (".gitkeep", "")]), &[]);
+    launch.start().stop();
+    assert_eq!(fs::read(dir.path().join("penstock.format")).unwrap(), b"1\n");
+}
+
+#[test]
+fn whatever_a_power_cut_leaves_before_the_first_flush_is_taken() {
+    let mut first = Broker::with(&["--topic", "orders"]);
+    let mut kafka = first.connect();
+    let topic = kafka.topic("orders").unwrap();
+    kafka.produce(&topic, 0, Batch::of(["a"])).unwrap();
+    kafka.commit(&Member::new("billing"), &topic, 0, 1).unwrap();
+    first.kill();
+    let mut written = read_tree(&first.data_dir());
+    // On a slow machine the first flush has come.
+    written.retain(|path, _| path.starts_with("namespaces") && !path.ends_with("checkpoint.json"));
+    let dirs: BTreeSet<_> = written.keys().flat_map(|path| path.ancestors().skip(1)).collect();
+    let zeroed = |(path, bytes): (&PathBuf, &Vec<u8>)| (path.clone(), vec![0; bytes.len()]);
+
+    // Lost, empty, zeros, torn either way, and a block's former content.
+    for mark in [None, Some(&b""[..]), Some(b"\0\0"), Some(b"1"), Some(b"\0\n"), Some(b"\xff\x07")] {
+        let only_dirs = (0..=4).map(|depth| (Tree::new(), depth));
+        for (mut files, depth) in only_dirs.chain([(written.iter().map(zeroed).collect(), 0), (written.clone(), 0)]) {
+            let values = if files == written { &["a"][..] } else { &[] };
+            files.extend(mark.map(|mark| ("penstock.format".into(), mark.to_vec())));
+            let (launch, dir) = launch_on(&files, &["--topic", "orders"]);
+            for kept in dirs.iter().filter(|kept| kept.iter().count() <= depth) {
+                fs::create_dir_all(dir.path().join(kept)).unwrap();
+            }
+            let broker = launch.start();
+            let topic = broker.connect().topic("orders").unwrap();
+            assert_eq!(broker.connect().values(&topic, 0), values, "{mark:?}");
+            assert_eq!(fs::read_to_string(dir.path().join("penstock.format")).unwrap().trim(), "1");
+        }
     }
 }
 
