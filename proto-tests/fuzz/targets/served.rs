@@ -28,7 +28,12 @@ thread_local! {
 }
 
 pub fn disk(system: Simulated) -> Disk {
-    Disk { dir: DIR.with(|(dir, _)| dir.clone()), files: FileCache::on(system, 64), fsync: false }
+    Disk {
+        dir: DIR.with(|(dir, _)| dir.clone()),
+        files: FileCache::on(system, 64),
+        fsync: false,
+        serves_arrivals: true,
+    }
 }
 
 /// An input's first byte chooses among these. The last has ACLs.
