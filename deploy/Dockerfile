@@ -45,7 +45,8 @@ USER 65532:65532
 WORKDIR /data
 VOLUME /data
 EXPOSE 9092 5300 5672
-# Often, because Compose, GitHub Actions and Node's Testcontainers wait for the first check.
-HEALTHCHECK --interval=2s --timeout=5s --start-period=60s CMD ["healthcheck"]
+# Often, because Compose, GitHub Actions and Node's Testcontainers wait for the first check. Retries stand in for a start
+# period, in which newer engines would check only every 5 s, unless given a flag that older ones refuse.
+HEALTHCHECK --interval=2s --timeout=5s --retries=30 CMD ["healthcheck"]
 ENTRYPOINT ["entrypoint"]
 CMD ["penstock"]

@@ -70,6 +70,8 @@ def test_the_image_adds_under_3_mb_to_the_binary_and_a_release_is_under_15_mb(im
 def test_it_runs_unprivileged_turns_healthy_and_stops_cleanly(docker: Docker) -> None:
     container = docker.start("--read-only", "--cap-drop", "ALL", command=("--tier", "standard"))
     eventually("a passed health check", lambda: inspect(container, ".State.Health.Status") == "healthy")
+    # Newer engines ignore the interval during a start period.
+    assert "StartPeriod" not in inspect(container, "json .Config.Healthcheck")
     assert run("docker", "exec", container, "stat", "-c", "%u", "/proc/1") == "65532\n"
     run("docker", "stop", "--time", "60", container)
     assert inspect(container, ".State.ExitCode") == "0"
