@@ -18,7 +18,6 @@
 use std::borrow::Cow;
 use std::net::SocketAddr;
 
-use clap::ValueEnum;
 use itertools::Itertools;
 pub use testcontainers::ImageExt;
 use testcontainers::core::{CmdWaitFor, ContainerPort, ContainerState, ExecCommand, ImageSelection, WaitFor};
@@ -73,7 +72,7 @@ impl Image for Penstock {
 
     fn env_vars(&self) -> impl IntoIterator<Item = (impl Into<Cow<'_, str>>, impl Into<Cow<'_, str>>)> {
         let variables = [
-            ("PENSTOCK_TIER", self.tier.and_then(|tier| Some(tier.to_possible_value()?.get_name().to_owned()))),
+            ("PENSTOCK_TIER", self.tier.map(|tier| tier.to_string())),
             ("PENSTOCK_UNITS", self.units.map(|units| units.to_string())),
             ("PENSTOCK_TOPIC", (!self.topics.is_empty()).then(|| self.topics.iter().join(","))),
         ];

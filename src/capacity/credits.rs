@@ -26,9 +26,8 @@ impl Credits {
         period.max(self.next / self.per_period)
     }
 
-    pub fn charge(&mut self, period: u64, cost: u64) {
-        let asked = cost;
-        let cost = if self.has_overdraft { cost.min(self.left(self.turn(period))) } else { cost };
+    pub fn charge(&mut self, period: u64, asked: u64) {
+        let cost = if self.has_overdraft { asked.min(self.left(self.turn(period))) } else { asked };
         self.refundable = if cost < asked { cost } else { self.refundable.saturating_add(cost) };
         self.next = self.next.max(self.first_of(period)).saturating_add(cost);
         self.spent = self.spent.saturating_add(cost);

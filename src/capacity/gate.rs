@@ -88,11 +88,7 @@ impl Gate {
             return Verdict::Refuse(hold);
         }
         self.charge(now, demand, &charges);
-        if hold.delay.is_zero() {
-            return Verdict::Admit;
-        }
-        self.tally.reading.held_requests += 1;
-        Verdict::Hold(hold)
+        if hold.delay.is_zero() { Verdict::Admit } else { Verdict::Hold(hold) }
     }
 
     /// Gives back what has just been charged for the ingress of one partition.

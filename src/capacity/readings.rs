@@ -14,7 +14,6 @@ pub struct Reading {
     pub requests: u64,
     /// Those refused. As on Azure, one that is held and then succeeds does not count.
     pub throttled_requests: u64,
-    pub held_requests: u64,
     /// The use of the busiest limit that grows with the units, in the last whole second, from 0 to 1.
     pub cpu: f64,
     /// `cpu` summed over all whole seconds.

@@ -111,8 +111,8 @@ fn what_is_refused_is_not_charged() {
         [20_000, 1001, 1000].map(|count| scene.send(events(count))),
         [Ok(19_000), Err(Limit::IngressEvents), Ok(20_000)]
     );
-    let Reading { incoming, requests, held_requests, throttled_requests, .. } = scene.reading();
-    assert_eq!((incoming.events, requests, held_requests, throttled_requests), (21_000, 3, 2, 1));
+    let Reading { incoming, requests, throttled_requests, .. } = scene.reading();
+    assert_eq!((incoming.events, requests, throttled_requests), (21_000, 3, 1));
 }
 
 #[test]
@@ -356,4 +356,12 @@ proptest! {
         }
         prop_assert!(scene.reading().units >= 38);
     }
+}
+
+#[test]
+fn only_the_latest_changes_of_units_are_remembered() {
+    let mut scene = Scene::new(Tier::Standard, 1, &[]);
+    (1..=1001).for_each(|step| scene.gate.set_units(scene.now, 1 + step % 2, &step.to_string()).unwrap());
+    let (steps, taken) = scene.gate.steps();
+    assert_eq!((steps.len(), steps[0].reason.as_str(), taken), (1000, "2", 1001));
 }

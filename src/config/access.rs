@@ -3,12 +3,13 @@
 use std::ffi::OsStr;
 use std::marker::PhantomData;
 
-use clap::builder::{BoolishValueParser, TypedValueParser};
+use clap::builder::TypedValueParser;
 use clap::error::ErrorKind;
 use clap::{Arg, Args, Command};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::switch::Switch;
 use super::{KeySpec, Secret};
 
 #[derive(Args, Clone, Debug, Default, Serialize, Deserialize)]
@@ -28,8 +29,7 @@ pub struct AccessSettings {
     pub key: Option<Vec<KeySpec>>,
 
     /// Enforce ACLs
-    #[arg(long, env = "PENSTOCK_ACLS", value_name = "BOOL", num_args = 0..=1, require_equals = true)]
-    #[arg(default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    #[arg(long, env = "PENSTOCK_ACLS", switch())]
     pub acls: Option<bool>,
 
     /// A principal to which no ACL applies, such as User:admin; repeatable

@@ -46,7 +46,7 @@ pub fn is_json(path: &Path, text: &str) -> bool {
 
 /// Adds the file's hubs and groups to `settings`, and serves what the emulator does: AMQP, and Kafka with a login.
 pub fn apply(mut settings: Settings, json: &str) -> Result<Settings, String> {
-    let json = serde_json::from_str(&plain_json(json)).map_err(|error| error.to_string())?;
+    let json = serde_json::from_str(&plain_json(json)).map_err(|error| format!("it is not JSON: {error}"))?;
     let File { userconfig } = serde_path_to_error::deserialize(lower_keys(json)).map_err(|error| error.to_string())?;
     let Ok([NamespaceConfig { entities }]) = <[_; 1]>::try_from(userconfig.namespaceconfig) else {
         return Err("NamespaceConfig must have exactly one entry; for several namespaces, use a TOML file".to_owned());
@@ -103,6 +103,7 @@ mod tests {
     #[test]
     fn an_error_says_where_it_is() {
         let error = |entities| read(entities).unwrap_err();
+        assert!(error("NaN").starts_with("it is not JSON: expected value at line 1"));
         assert!(error(r#"{"Name": "a"}"#).contains("entities[0]: missing field `partitioncount`"));
         assert!(error(r#"{"Name": "a", "PartitionCount": "n/a"}"#).contains("PartitionCount must be a number"));
         assert!(error(r#"{"Name": "a", "PartitionCount": 0}"#).starts_with("entity \"a\": the number of partitions"));

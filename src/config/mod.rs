@@ -19,6 +19,7 @@ mod namespace;
 mod notify;
 mod secret;
 mod server;
+mod switch;
 mod table;
 mod tier;
 mod tls;

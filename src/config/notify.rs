@@ -1,9 +1,9 @@
 //! Whether and how autoscale's notifications leave the process.
 
-use clap::builder::BoolishValueParser;
 use clap::{Args, ValueEnum};
 use serde::{Deserialize, Serialize};
 
+use super::switch::Switch;
 use super::{HostPort, Secret};
 
 #[derive(Args, Clone, Debug, Default, Serialize, Deserialize)]
@@ -11,8 +11,7 @@ use super::{HostPort, Secret};
 #[command(next_help_heading = "Notifications")]
 pub struct NotifySettings {
     /// Call the webhooks and mail the people that an autoscale setting names
-    #[arg(long, env = "PENSTOCK_NOTIFY", value_name = "BOOL", num_args = 0..=1, require_equals = true)]
-    #[arg(default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    #[arg(long, env = "PENSTOCK_NOTIFY", switch())]
     pub notify: Option<bool>,
 
     /// The server that takes the mail

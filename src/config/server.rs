@@ -5,9 +5,9 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::Args;
-use clap::builder::BoolishValueParser;
 use serde::{Deserialize, Serialize};
 
+use super::switch::Switch;
 use super::{HostPort, ListenerSpec, NotifySettings, Protocol, TlsSettings};
 
 /// What all namespaces of a process share.
@@ -40,8 +40,7 @@ pub struct ServerSettings {
     pub amqps: Option<HostPort>,
 
     /// Let clients log in by SASL on a PLAINTEXT listener if they ask to
-    #[arg(long, env = "PENSTOCK_OPTIONAL_LOGIN", value_name = "BOOL", num_args = 0..=1, require_equals = true)]
-    #[arg(default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    #[arg(long, env = "PENSTOCK_OPTIONAL_LOGIN", switch())]
     pub optional_login: Option<bool>,
 
     /// The address that Metadata gives to clients [default: the one that the client connected to]
@@ -53,8 +52,7 @@ pub struct ServerSettings {
     pub bind: Option<IpAddr>,
 
     /// Read the KAFKA_* variables of Kafka's images [default: if one of them sets listeners or the node's id]
-    #[arg(long, env = "PENSTOCK_KAFKA_VARIABLES", value_name = "BOOL", num_args = 0..=1, require_equals = true)]
-    #[arg(default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    #[arg(long, env = "PENSTOCK_KAFKA_VARIABLES", switch())]
     pub kafka_variables: Option<bool>,
 
     /// Where data is kept across restarts [default: ./penstock-data]
@@ -62,13 +60,11 @@ pub struct ServerSettings {
     pub data_dir: Option<PathBuf>,
 
     /// Keep nothing after the process ends
-    #[arg(long, env = "PENSTOCK_EPHEMERAL", value_name = "BOOL", num_args = 0..=1, require_equals = true)]
-    #[arg(default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    #[arg(long, env = "PENSTOCK_EPHEMERAL", switch())]
     pub ephemeral: Option<bool>,
 
     /// Acknowledge a write only when the disk has it
-    #[arg(long, env = "PENSTOCK_FSYNC", value_name = "BOOL", num_args = 0..=1, require_equals = true)]
-    #[arg(default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    #[arg(long, env = "PENSTOCK_FSYNC", switch())]
     pub fsync: Option<bool>,
 
     /// Threads that serve connections; one gives the lowest latency and the least CPU per request [default: 1]

@@ -144,18 +144,9 @@ impl PlanCommand {
 
 impl fmt::Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(
-            out,
-            "Peak in   {:.0} events/s, {}/s",
-            self.ingress_events_per_s,
-            show_bytes(self.ingress_bytes_per_s)
-        )?;
-        writeln!(
-            out,
-            "Peak out  {:.0} events/s, {}/s\n",
-            self.egress_events_per_s,
-            show_bytes(self.egress_bytes_per_s)
-        )?;
+        let peak = |events: f64, bytes| format!("{events:.0} events/s, {}/s", show_bytes(bytes));
+        writeln!(out, "Peak in   {}", peak(self.ingress_events_per_s, self.ingress_bytes_per_s))?;
+        writeln!(out, "Peak out  {}\n", peak(self.egress_events_per_s, self.egress_bytes_per_s))?;
         let mut row = |[tier, units, used, limit, partitions, by, note]: [&str; 7]| {
             let line = format!("{tier:<19}  {units:>5}  {used:>4}  {limit:<17}  {partitions:>10}  {by:<10}  {note}");
             writeln!(out, "{}", line.trim_end())
