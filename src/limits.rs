@@ -79,7 +79,7 @@ pub const READ_AHEAD_BYTES: usize = 256 * KIB;
 /// Unsent bytes at which a connection stops taking requests, until its client reads.
 pub const UNSENT_BYTES: usize = MIB;
 
-/// Unsent or held responses at which a connection stops taking requests.
+/// Unsent responses at which a connection stops taking requests. A held one counts twice.
 pub const UNSENT_RESPONSES: usize = 4096;
 
 /// Partitions that one Fetch response sends straight from their files. Each holds a file open, so

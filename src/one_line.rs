@@ -28,3 +28,15 @@ impl<W: Write> Write for OneLine<W> {
         self.0.flush()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_entry_is_cut() {
+        let mut log = OneLine(Vec::new());
+        log.write_all(&[b'x'; LOG_LINE_BYTES + 1]).unwrap();
+        assert_eq!(log.0, [&[b'x'; LOG_LINE_BYTES][..], b"...\n"].concat());
+    }
+}

@@ -34,9 +34,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_long_list_of_names_fits_and_a_short_bomb_does_not() {
+    fn a_long_list_of_names_fits_but_neither_a_short_bomb_nor_too_long_a_text() {
         let names = (0..400).map(|number| format!("orders-of-region-{number}")).join("|");
         assert!(Pattern::new(&names).unwrap().matches("orders-of-region-399"));
         assert!(Pattern::new("((.*){200}){200}").is_err());
+        let spaces = |bytes: usize| Pattern::new(&format!("(?x){}", " ".repeat(bytes - 4))).is_ok();
+        assert_eq!([PATTERN_BYTES, PATTERN_BYTES + 1].map(spaces), [true, false]);
     }
 }

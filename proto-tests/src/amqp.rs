@@ -168,6 +168,7 @@ impl Amqp {
         match self.answer() {
             Performative::Attach(Attach { source: None, target: None, .. }) => Err(self.ending()),
             Performative::Attach(_) => Ok(handle),
+            Performative::Close(close) => Err(close.error.expect("a reason").into()),
             other => panic!("expected an attach, got {other:?}"),
         }
     }
@@ -214,7 +215,11 @@ impl Amqp {
 
     /// That of the oldest send that has had none.
     pub fn outcome(&mut self) -> Result<(), Refusal> {
-        let Performative::Disposition(disposition) = self.answer() else { panic!("expected a disposition") };
+        let disposition = match self.answer() {
+            Performative::Disposition(disposition) => disposition,
+            Performative::Close(close) => return Err(close.error.expect("a reason").into()),
+            other => panic!("expected a disposition, got {other:?}"),
+        };
         match disposition.state {
             Some(DeliveryState::Accepted(_)) => Ok(()),
             Some(DeliveryState::Rejected(rejected)) => Err(rejected.error.expect("a reason").into()),

@@ -345,3 +345,26 @@ fn advice_names_what_is_unlikely_to_be_meant() {
         assert!(matches!(&advice[..], [only] if only.path == path && only.message.contains(words)), "{advice:?}");
     }
 }
+
+#[test]
+fn a_step_of_the_clock_makes_up_for_only_the_last_eight_days() {
+    let profiles = [weekly(2, "UTC", "Monday", 0, 0), weekly(4, "UTC", "Thursday", 0, 0)];
+    let mut rig = Rig::at(MONDAY, 2, &STEPS, REAL_TIME, &profiles);
+    rig.jump(30 * 24 * 3_600_000, 0.0);
+    let times = Vec::from_iter(rig.history.iter().map(|decision| decision.time.to_string()));
+    assert_eq!(times, ["2027-01-28T00:00:00Z", "2027-02-01T00:00:00Z"]);
+}
+
+#[test]
+fn too_many_recipients_and_too_large_a_file_are_refused() {
+    let telling = |count| {
+        let email = json!({ "customEmails": vec!["on-call@example.com"; count] });
+        read(&json!({ "profiles": [profile([1; 3], &[])], "notifications": [{ "email": email }] }))
+    };
+    assert!(telling(32).is_ok() && telling(33).unwrap_err().to_string().contains("more than 32"));
+
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let of_size = |bytes| std::fs::write(&file, " ".repeat(bytes)).map(|()| Document::read(file.path())).unwrap();
+    assert!(of_size(TEMPLATE_BYTES).is_ok());
+    assert!(of_size(TEMPLATE_BYTES + 1).is_err_and(|error| matches!(error.cause, Cause::TooLarge)));
+}

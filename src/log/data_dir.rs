@@ -149,7 +149,9 @@ fn is_unflushed(dir: &Path, depth: usize, is_marked: bool) -> io::Result<bool> {
         let entry = entry?;
         let fits = match (depth, entry.file_type()?.is_dir(), &*entry.file_name().to_string_lossy()) {
             (_, _, name) if LITTER.contains(&name) => true,
-            (0, true, NAMESPACES) | (1, true, _) | (2, true, LOGS) => is_unflushed(&entry.path(), depth + 1, is_marked)?,
+            (0, true, NAMESPACES) | (1, true, _) | (2, true, LOGS) => {
+                is_unflushed(&entry.path(), depth + 1, is_marked)?
+            }
             (3, true, name) if is_log_dir(name) => !entry.path().join(CHECKPOINT).exists(),
             _ => is_marked,
         };

@@ -216,3 +216,18 @@ fn legend(svg: &mut String) -> fmt::Result {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_load_is_drawn_more_coarsely_and_keeps_its_peak() {
+        let mut chart = Chart::new(&Plan::new(&Default::default()).unwrap());
+        for at in 0..5000 {
+            let (units, (rates, backlog)) = (if at == 777 { 9 } else { 1 }, Default::default());
+            chart.add(&Second { unix_ms: at * 1000, rates, units, throttled_by: None, backlog });
+        }
+        assert_eq!((chart.columns.len(), chart.columns[777 / 8].units), (5000 / 8, 9.0));
+    }
+}

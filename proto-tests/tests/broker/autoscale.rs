@@ -237,3 +237,21 @@ fn a_mail_password_is_not_sent_in_the_clear_unasked_and_an_address_stays_text() 
     }
     assert!(matches!(&smtp.received()[..], [only] if only.contains("AUTH PLAIN")));
 }
+
+#[test]
+fn the_history_and_the_waiting_notifications_are_bounded() {
+    // It never answers, so the first notification stays under way and the others wait behind it.
+    let hook = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let telling = json!({ "webhooks": [{ "serviceUri": format!("http://{}", hook.local_addr().unwrap()) }] });
+    let broker = Broker::with(&["--tier", "standard", "--notify"]);
+    let http = broker.http();
+    http.pause_clock();
+    for count in [2, 3].into_iter().cycle().take(1001) {
+        http.post(AUTOSCALE, &setting(count, count, &[], telling.clone())).success();
+    }
+    let history = history(&http);
+    assert_eq!((history.len(), &history[0]["id"]), (1000, &json!(2)));
+    let failed = history.iter().find(|entry| entry["notifications"][0]["status"] == "failed").unwrap();
+    assert_eq!(failed["id"], 257);
+    assert_eq!(failed["notifications"][0]["detail"], "256 notifications are waiting already");
+}

@@ -12,7 +12,10 @@ fn evaluate(expression: &str) -> Value {
         "variables": {
             "limits": { "most": 8, "owner": "[parameters('unset')]" },
             "circle": "[variables('circle')]",
-            "copy": [{ "name": "hours", "count": 3, "input": "[mul(copyIndex('hours', 1), 6)]" }],
+            "copy": [
+                { "name": "hours", "count": 3, "input": "[mul(copyIndex('hours', 1), 6)]" },
+                { "name": "crowd", "count": 801, "input": 1 },
+            ],
         },
     }));
     let given = Value::from(json!({ "STAGE": { "value": "[live]" } }));
@@ -67,6 +70,9 @@ fn what_cannot_be_worked_out_says_why() {
         ("[concat('a)]", "no closing quote"),
         ("[div(1, 0)]", "div()"),
         ("[padLeft('', 9999999999, 'x')]", "padleft()"),
+        ("[range(0, 801)]", "range()"),
+        ("[union(range(0, 800), range(800, 1))]", "union()"),
+        ("[variables('crowd')]", "a count of at most 800"),
         ("[resourceGroup().location]", "only Azure knows"),
         (&format!("[{}]", "not(".repeat(10_000)), "nested too deeply"),
         (&format!("[null(){}]", ".a".repeat(10_000)), "nested too deeply"),

@@ -82,6 +82,8 @@ fn what_is_wrong_or_unclear_is_named_with_its_row() {
         ("time,cpu\n60,1\n0,1", "row 3: the time \"0\" is not after"),
         ("time,cpu\n2027-01-01,1\n2072-01-01,1", "row 3: the time \"2072-01-01\" is more than"),
         ("time,cpu\n46391.25,1\n46391.5,1", "row 2: the time \"46391.25\" looks like a spreadsheet's"),
+        ("time,cpu\n0,1e15\n60,2e15", "row 3: cpu: \"2e15\" is too large"),
+        (&format!("{}\ntime,cpu\n0,1\n60,1", "x".repeat(256 << 10)), "no row is a header"),
         ("time,cpu\nsoon,1", "row 2: the time \"soon\" cannot be read"),
         ("time,Incoming Bytes (Avg)\n0,1", "row 1: the column \"Incoming Bytes (Avg)\" does not give the traffic"),
         ("time,cpu\n0,1", "it needs two rows"),
