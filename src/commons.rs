@@ -1,12 +1,17 @@
 //! What all connections of a server share, beyond the little memory that each may have for itself.
 
+use std::future::poll_fn;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::task::{Context, Poll, ready};
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tracing::warn;
 
-use crate::limits::{ARRIVING_BYTES, CONNECTIONS, HUB_BUFFER_BYTES, OWN_BUFFER_BYTES, SPARE_FILES, UNREAD_BYTES};
+use crate::limits::{
+    ARRIVING_BYTES, BUFFER_PATIENCE, CONNECTIONS, HUB_BUFFER_BYTES, OWN_BUFFER_BYTES, SPARE_FILES, UNREAD_BYTES,
+};
 use crate::quiet::Quiet;
 
 pub struct Commons {
@@ -15,7 +20,8 @@ pub struct Commons {
     /// Kafka answers that their clients have not read.
     pub unread: Tally,
     /// Unfinished AMQP messages and HTTP bodies, and what AMQP clients have not read.
-    pub hub_buffers: Tally,
+    hub_buffers: Tally,
+    hub_shortage: Arc<Notify>,
     connections: Tally,
     refusal_lines: Quiet<()>,
 }
@@ -27,6 +33,7 @@ impl Default for Commons {
             arriving: Arriving(Arc::new(Semaphore::new(ARRIVING_BYTES))),
             unread: Tally::new(UNREAD_BYTES),
             hub_buffers: Tally::new(HUB_BUFFER_BYTES),
+            hub_shortage: Arc::default(),
             connections: Tally::new(file_limit().map_or(CONNECTIONS, for_connections).min(CONNECTIONS)),
             refusal_lines: Quiet::default(),
         }
@@ -43,6 +50,10 @@ impl Commons {
             warn!("closing new connections: {most} are open; up to {CONNECTIONS}, `ulimit -n` allows more");
         }
         is_admitted.then_some(share)
+    }
+
+    pub fn reserve_hub_buffer(&self) -> Reservation {
+        Reservation { share: self.hub_buffers.share(), shortage: self.hub_shortage.clone(), recall: None }
     }
 }
 
@@ -133,5 +144,48 @@ impl Share {
 impl Drop for Share {
     fn drop(&mut self) {
         self.resize(0);
+    }
+}
+
+/// A share that is recalled when it has not shrunk for [`BUFFER_PATIENCE`], and somebody has found no room meanwhile.
+pub struct Reservation {
+    share: Share,
+    shortage: Arc<Notify>,
+    recall: Option<Pin<Box<dyn Future<Output = ()> + Send>>>,
+}
+
+impl Reservation {
+    pub fn tally(&self) -> &Tally {
+        &self.share.of
+    }
+
+    /// As [`Share::resize`].
+    pub fn resize(&mut self, amount: usize) -> bool {
+        if amount < self.share.amount {
+            self.recall = None;
+        }
+        if amount > 0 && self.recall.is_none() {
+            let (patience, shortage) = (tokio::time::sleep(BUFFER_PATIENCE), self.shortage.clone().notified_owned());
+            self.recall = Some(Box::pin(async {
+                patience.await;
+                shortage.await;
+            }));
+        }
+        let fits = self.share.resize(amount);
+        if !fits {
+            self.shortage.notify_waiters();
+        }
+        fits
+    }
+
+    /// Once this is ready, the holder must free the memory.
+    pub fn poll_recall(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        ready!(self.recall.as_mut().map_or(Poll::Pending, |recall| recall.as_mut().poll(cx)));
+        self.resize(0);
+        Poll::Ready(())
+    }
+
+    pub async fn recalled(&mut self) {
+        poll_fn(|cx| self.poll_recall(cx)).await;
     }
 }

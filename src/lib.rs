@@ -49,6 +49,7 @@ pub mod partitioner;
 mod pattern;
 mod published;
 mod quiet;
+mod raw_json;
 mod record;
 mod tasks;
 mod text;

@@ -61,7 +61,7 @@ pub const UNREAD_BYTES: usize = 96 * MIB;
 /// Unfinished AMQP messages and HTTP bodies, and unread AMQP frames, over all connections. More input is refused.
 pub const HUB_BUFFER_BYTES: usize = 128 * MIB;
 
-/// How long a Kafka client may keep shared memory that others need, without getting on. It is then closed.
+/// How long a client may keep shared memory that others need, without getting on. It is then closed or refused.
 pub const BUFFER_PATIENCE: Duration = Duration::from_secs(5);
 
 /// How long one connection's pipelined requests may keep a thread before the others are served.

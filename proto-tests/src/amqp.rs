@@ -11,6 +11,7 @@ use fe2o3_amqp_types::messaging::{
     self, ApplicationProperties, Batch, Body, Data, DeliveryState, MessageAnnotations, Source, Target,
 };
 use fe2o3_amqp_types::performatives::{Attach, Begin, Detach, Flow, Open, Performative, Transfer};
+use fe2o3_amqp_types::sasl::{SaslCode, SaslInit, SaslOutcome};
 use serde::{Deserialize, Serialize};
 pub use serde_amqp::Value;
 
@@ -23,6 +24,7 @@ pub const FLAG: [&str; 2] = ["--amqp", "127.0.0.1:0"];
 pub const BATCH_FORMAT: u32 = 0x8001_3700;
 
 const PROTOCOL_HEADER: &[u8; 8] = b"AMQP\x00\x01\x00\x00";
+const SASL_HEADER: &[u8; 8] = b"AMQP\x03\x01\x00\x00";
 const PAYLOAD_BYTES: usize = 60_000;
 
 /// The condition and the description of an error.
@@ -75,11 +77,26 @@ pub fn annotation<'a>(message: &'a Message, name: &str) -> Option<&'a Value> {
 impl Amqp {
     /// Connects to a broker that was started with [`FLAG`], in frames of at most `max_frame_size` bytes.
     pub fn with_frames_of(broker: &Broker, max_frame_size: u32) -> Self {
+        Self::connect(broker).open(None, max_frame_size)
+    }
+
+    /// Logs in by SASL PLAIN, and names the host only in `open`, as go-amqp does. `None` if the login fails.
+    pub fn with_key(broker: &Broker, host: &str, name: &str, key: &str) -> Option<Self> {
+        let mut amqp = Self::connect(broker);
+        amqp.exchange_headers(SASL_HEADER);
+        let _mechanisms = amqp.read_frame();
+        let initial_response = Some(format!("\0{name}\0{key}").into_bytes().into());
+        amqp.write(&SaslInit { mechanism: "PLAIN".into(), initial_response, hostname: None }, &[]);
+        let outcome: SaslOutcome = serde_amqp::from_slice(&amqp.read_frame()).expect("an outcome");
+        matches!(outcome.code, SaslCode::Ok).then(|| amqp.open(Some(host), u32::MAX))
+    }
+
+    fn connect(broker: &Broker) -> Self {
         let stdout = broker.stdout();
         let address = stdout.split_whitespace().find_map(|field| field.strip_prefix("amqp=")).expect("an AMQP port");
         let stream = TcpStream::connect(address).expect("connect");
         stream.set_nodelay(true).and(stream.set_read_timeout(Some(PATIENCE))).expect("set up the socket");
-        let mut amqp = Self {
+        Self {
             stream: BufReader::with_capacity(1 << 18, stream),
             window: i32::MAX as u32,
             frames_in: 0,
@@ -88,12 +105,19 @@ impl Amqp {
             delivery_counts: HashMap::new(),
             unfinished: Vec::new(),
             messages: VecDeque::new(),
-        };
-        amqp.write_raw(PROTOCOL_HEADER);
-        amqp.stream.read_exact(&mut [0; PROTOCOL_HEADER.len()]).expect("the protocol header");
+        }
+    }
+
+    fn exchange_headers(&mut self, header: &[u8; 8]) {
+        self.write_raw(header);
+        self.stream.read_exact(&mut [0; 8]).expect("the protocol header");
+    }
+
+    fn open(mut self, host: Option<&str>, max_frame_size: u32) -> Self {
+        self.exchange_headers(PROTOCOL_HEADER);
         let open = Open {
             container_id: "test".to_owned(),
-            hostname: None,
+            hostname: host.map(str::to_owned),
             max_frame_size: max_frame_size.into(),
             channel_max: Default::default(),
             idle_time_out: None,
@@ -103,10 +127,10 @@ impl Amqp {
             desired_capabilities: None,
             properties: None,
         };
-        amqp.write(&open, &[]);
-        assert!(matches!(amqp.answer(), Performative::Open(_)));
-        amqp.begin();
-        amqp
+        self.write(&open, &[]);
+        assert!(matches!(self.answer(), Performative::Open(_)));
+        self.begin();
+        self
     }
 
     /// Starts the session, and abandons any earlier one without telling the broker.
@@ -143,6 +167,10 @@ impl Amqp {
             |text| ("apache.org:selector-filter:string".into(), format!("amqp.annotation.x-opt-{text}").into());
         source.filter = selector.map(|text| [filter(text)].into_iter().collect());
         self.attach(Role::Receiver, source, Target::default(), epoch)
+    }
+
+    pub fn receiver_from(&mut self, source: Source) -> Result<u32, Refusal> {
+        self.attach(Role::Receiver, source, Target::default(), None)
     }
 
     fn attach(&mut self, role: Role, source: Source, target: Target, epoch: Option<i64>) -> Result<u32, Refusal> {
@@ -278,11 +306,7 @@ impl Amqp {
     }
 
     pub fn write_raw(&mut self, bytes: &[u8]) {
-        self.try_write_raw(bytes).expect("write to the broker");
-    }
-
-    pub fn try_write_raw(&mut self, bytes: &[u8]) -> std::io::Result<()> {
-        self.stream.get_mut().write_all(bytes)
+        self.stream.get_mut().write_all(bytes).expect("write to the broker");
     }
 
     pub fn write_frame(&mut self, body: &[u8]) {
@@ -323,7 +347,7 @@ impl Amqp {
         }
     }
 
-    fn read(&mut self) -> Performative {
+    fn read_frame(&mut self) -> Vec<u8> {
         let mut frame = Vec::new();
         while frame.is_empty() {
             let mut header = [0; 8];
@@ -331,6 +355,11 @@ impl Amqp {
             frame.resize((u64::from_be_bytes(header) >> 32) as usize - header.len(), 0);
             self.stream.read_exact(&mut frame).expect("the rest of the frame");
         }
+        frame
+    }
+
+    fn read(&mut self) -> Performative {
+        let frame = self.read_frame();
         let mut rest = &frame[..];
         let mut decoder = serde_amqp::de::Deserializer::new(serde_amqp::read::IoReader::new(&mut rest));
         let performative = Performative::deserialize(&mut decoder).expect("a performative");

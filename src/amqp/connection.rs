@@ -9,26 +9,26 @@ use std::time::Duration;
 
 use fe2o3_amqp_types::performatives::{self, Close, Open, Performative};
 use tokio::net::TcpStream;
-use tokio::sync::Notify;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout};
 use tracing::warn;
 
+use super::context::Context;
 use super::failure::{FORCED, Failure, NOT_ALLOWED, NOT_FOUND, RESOURCE_LIMIT};
-use super::frame::{self, Frame, Inbox, Outbox, Stream};
+use super::frame::{self, Frame, Inbox, Stream};
+use super::inbound::Inbound;
 use super::login::{self, Greeting};
 use super::nodes;
 use super::session::Session;
-use crate::auth::sas::{Grants, Need};
-use crate::commons::Share;
-use crate::limits::{AMQP_FRAME_BYTES, AMQP_HANDSHAKE, AMQP_LINKS, HUB_BUFFER_BYTES, OWN_BUFFER_BYTES};
-use crate::namespace::{Fate, Hold, HubError, Namespace, Namespaces};
+use crate::commons::Reservation;
+use crate::limits::{AMQP_FRAME_BYTES, AMQP_HANDSHAKE, AMQP_LINKS, OWN_BUFFER_BYTES};
+use crate::namespace::{Fate, Hold, Namespace, Namespaces};
 use crate::tls::Tls;
 
 /// Azure's. As the specification advises, a client is dropped only after twice as long.
 const IDLE_TIME_OUT: Duration = Duration::from_secs(120);
 const MIN_HEARTBEAT: Duration = Duration::from_millis(100);
-/// How long the last frames may take to leave.
-const FAREWELL: Duration = Duration::from_secs(1);
+/// How long the client has to read the last frames.
+const FAREWELL: Duration = Duration::from_secs(5);
 
 /// Why a connection ends.
 #[derive(Debug, thiserror::Error)]
@@ -37,32 +37,13 @@ pub enum End {
     Closed,
     #[error(transparent)]
     Io(#[from] io::Error),
-    /// Before `open`, when there is no way to tell the client why.
+    /// There is no way to tell the client why.
     #[error("{0}")]
     Refused(&'static str),
     #[error(transparent)]
     Failed(#[from] Failure),
     #[error("a fault was set")]
     Fault,
-}
-
-/// What the sessions and links of a connection share.
-pub struct Context {
-    pub namespace: Arc<Namespace>,
-    pub outbox: Outbox,
-    pub grants: Grants,
-    /// Notified when a link may have something to send.
-    pub wake: Arc<Notify>,
-    /// Something was accepted whose acknowledgement may have to wait for the disk.
-    pub has_stored: bool,
-    /// What a fault has made of the send that was just handled.
-    pub fate: Fate,
-}
-
-impl Context {
-    pub fn authorize(&self, path: &str, need: Need) -> Result<(), HubError> {
-        self.namespace.authorize(&self.grants, path, need)
-    }
 }
 
 pub async fn serve(stream: TcpStream, namespaces: Arc<Namespaces>, tls: Option<Arc<Tls>>) {
@@ -100,16 +81,13 @@ async fn open(stream: TcpStream, namespaces: &Namespaces, tls: Option<Arc<Tls>>)
     outbox.limit_frames(open.max_frame_size.0);
     outbox.push(0, &own_open(&namespace));
 
-    let cx = Context {
-        namespace: namespace.clone(),
-        outbox,
-        grants,
-        wake: Arc::default(),
-        has_stored: false,
-        fate: Fate::default(),
+    let mut connection = Connection {
+        inbox,
+        sessions: BTreeMap::new(),
+        cx: Context::new(namespace.clone(), outbox, grants),
+        unfinished: namespaces.commons.reserve_hub_buffer(),
+        unread: namespaces.commons.reserve_hub_buffer(),
     };
-    let mut connection =
-        Connection { inbox, sessions: BTreeMap::new(), cx, buffers: namespaces.commons.hub_buffers.share() };
     let removed = || Err(Failure::new(FORCED, "The namespace is being removed.").into());
     let Err(end) = match counted {
         Ok(_counted) => namespace.clients.run(connection.run(open.idle_time_out)).await.unwrap_or_else(removed),
@@ -139,7 +117,9 @@ struct Connection {
     /// By channel. Each session and link has the same number here as at the client.
     sessions: BTreeMap<u16, Session>,
     cx: Context,
-    buffers: Share,
+    /// For messages whose last frame has not come, and for the outbox.
+    unfinished: Reservation,
+    unread: Reservation,
 }
 
 impl Connection {
@@ -151,39 +131,57 @@ impl Connection {
         let mut heartbeat = interval_at(heard_at + period, period);
         heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
-            while let Some(frame) = self.inbox.next_frame()? {
-                self.handle(frame)?;
-                match std::mem::take(&mut self.cx.fate) {
-                    Fate::Answered => {}
-                    Fate::Late(hit, span) => self.cx.namespace.wait_out_fault(&hit, span).await,
-                    Fate::Lost => return Err(End::Fault),
-                }
-            }
-            self.await_disk().await?;
-            self.cx.outbox.room = self.buffers.of.room();
-            let hold = self.deliver().await;
-            self.count_buffers()?;
-            let Context { namespace, outbox, wake, .. } = &mut self.cx;
-            let has_room = outbox.has_room();
+            let hold = self.take_turn().await?;
+            let Context { namespace, outbox, wake, fate, .. } = &mut self.cx;
+            let (has_room, is_late) = (outbox.has_room(), matches!(fate, Fate::Late(..)));
+            // During a delay it reads only to notice a client that leaves.
+            let may_read = has_room && !(is_late && self.inbox.is_full());
             tokio::select! {
                 sent = outbox.send(), if !outbox.is_empty() => sent?,
-                received = self.inbox.receive(), if has_room => heard_at = received.map(|()| Instant::now())?,
+                received = self.inbox.receive(), if may_read => heard_at = received.map(|()| Instant::now())?,
                 () = wake.notified(), if has_room => {}
                 () = async { namespace.wait_out(hold.expect("the branch is off without one")).await }, if hold.is_some() => {}
+                () = namespace.wait_out_fate(fate), if is_late => {
+                    self.cx.end_delay();
+                    heard_at = Instant::now();
+                }
+                () = self.unfinished.recalled() => self.drop_unfinished(),
+                () = self.unread.recalled() => return Err(End::Refused("it does not read, and memory is short")),
                 now = heartbeat.tick() => {
-                    if now > heard_at + 2 * IDLE_TIME_OUT {
+                    if now > heard_at + 2 * IDLE_TIME_OUT && !is_late {
                         return Err(Failure::new(FORCED, "The connection was inactive for too long.").into());
                     }
-                    outbox.push_heartbeat();
+                    self.shrink_buffers();
+                    self.cx.outbox.push_heartbeat();
                 }
             }
         }
     }
 
+    /// Handles what has arrived and lets each link send. Returns the hold that ends first.
+    async fn take_turn(&mut self) -> Result<Option<Hold>, End> {
+        let (cleared, mut holds) = (self.cx.outbox.len(), Vec::new());
+        while let Fate::Answered = self.cx.fate
+            && let Some(frame) = self.inbox.next_frame()?
+        {
+            self.handle(frame)?;
+        }
+        if let Fate::Lost = self.cx.fate {
+            return Err(End::Fault);
+        }
+        self.cx.outbox.room = self.unread.tally().room();
+        if self.cx.outbox.has_room() {
+            for session in self.sessions.values_mut() {
+                session.deliver(&mut holds, &mut self.cx).await;
+            }
+        }
+        self.count_buffers();
+        self.cx.await_disk(cleared).await;
+        Ok(holds.into_iter().min_by_key(|(end, _)| *end).map(|(_, hold)| hold))
+    }
+
     fn handle(&mut self, Frame { channel, performative, payload }: Frame<Performative>) -> Result<(), End> {
         let (Self { sessions, cx, .. }, out_of_place) = (self, |text| End::from(Failure::new(NOT_ALLOWED, text)));
-        let over_limit = |text: String| Err(Failure::new(RESOURCE_LIMIT, text).into());
-        let total = |measure: fn(&Session) -> usize| sessions.values().map(measure).sum::<usize>();
         match &performative {
             Performative::Close(_) => return Err(End::Closed),
             // After a refused link, older .NET SDKs abandon its session without an `end`, and use the channel again.
@@ -193,8 +191,10 @@ impl Connection {
             }
             // The Python SDK detaches some links after it has ended their session.
             Performative::Detach(_) if !sessions.contains_key(&channel) => return Ok(()),
-            Performative::Attach(_) if total(Session::link_count) >= AMQP_LINKS => {
-                return over_limit(format!("A connection has at most {AMQP_LINKS} links."));
+            Performative::Attach(_) if sessions.values().map(Session::link_count).sum::<usize>() >= AMQP_LINKS => {
+                return Err(
+                    Failure::new(RESOURCE_LIMIT, format!("A connection has at most {AMQP_LINKS} links.")).into()
+                );
             }
             _ => {}
         }
@@ -219,39 +219,31 @@ impl Connection {
     }
 
     /// Only a sender is refused. What a receiver has not read makes the next turns of all receivers smaller.
-    fn count_buffers(&mut self) -> Result<(), Failure> {
-        let partial: usize = self.sessions.values().map(Session::partial_bytes).sum();
-        let kept = (partial + self.cx.outbox.len()).saturating_sub(OWN_BUFFER_BYTES);
-        if !self.buffers.resize(kept) && partial > OWN_BUFFER_BYTES {
-            let text = format!("The unfinished messages of all clients may take at most {HUB_BUFFER_BYTES} bytes.");
-            return Err(Failure::new(RESOURCE_LIMIT, text));
+    fn count_buffers(&mut self) {
+        let links = self.sessions.values_mut().flat_map(Session::inbound);
+        let unfinished: usize = links.map(|link| link.unfinished_bytes()).sum();
+        if !self.unfinished.resize(unfinished.saturating_sub(OWN_BUFFER_BYTES)) {
+            self.drop_unfinished();
         }
-        Ok(())
+        self.unread.resize(self.cx.outbox.len().saturating_sub(OWN_BUFFER_BYTES));
+        if self.unread.tally().is_short() {
+            self.shrink_buffers();
+        }
     }
 
-    async fn await_disk(&mut self) -> io::Result<()> {
-        if self.cx.has_stored
-            && let Some(durable) = self.cx.namespace.durability()
-        {
-            durable.await?;
-        }
-        self.cx.has_stored = false;
-        Ok(())
+    fn drop_unfinished(&mut self) {
+        self.sessions.values_mut().flat_map(Session::inbound).for_each(Inbound::drop_unfinished);
+        self.unfinished.resize(0);
     }
 
-    /// Gives every link one turn, and returns the hold that ends first.
-    async fn deliver(&mut self) -> Option<Hold> {
-        let mut holds = Vec::new();
-        if self.cx.outbox.has_room() {
-            for session in self.sessions.values_mut() {
-                session.deliver(&mut holds, &mut self.cx).await;
-            }
-        }
-        holds.into_iter().min_by_key(|(end, _)| *end).map(|(_, hold)| hold)
+    fn shrink_buffers(&mut self) {
+        self.inbox.shrink();
+        self.cx.outbox.shrink();
     }
 
     /// What came before the end has taken effect, so its answers go out too.
     async fn close(mut self, end: &End) {
+        self.drop_unfinished();
         self.sessions.clear();
         match end {
             End::Failed(failure) => self.cx.outbox.push(0, &Close { error: Some(failure.clone().into()) }),
@@ -259,8 +251,9 @@ impl Connection {
             End::Fault => {}
             End::Io(_) | End::Refused(_) => return,
         }
-        if self.await_disk().await.is_ok() {
-            let _ = timeout(FAREWELL, self.cx.outbox.send()).await;
-        }
+        self.cx.await_disk(0).await;
+        // A socket that is closed with unread input is reset, and a client that is still writing never learns why.
+        let farewell = async { tokio::try_join!(self.cx.outbox.finish(), self.inbox.discard_all()) };
+        let _ = timeout(FAREWELL, farewell).await;
     }
 }

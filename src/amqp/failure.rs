@@ -14,7 +14,7 @@ pub const NOT_FOUND: &str = "amqp:not-found";
 pub const NOT_IMPLEMENTED: &str = "amqp:not-implemented";
 pub const RESOURCE_LIMIT: &str = "amqp:resource-limit-exceeded";
 pub const UNAUTHORIZED: &str = "amqp:unauthorized-access";
-const SERVER_BUSY: &str = "com.microsoft:server-busy";
+pub const SERVER_BUSY: &str = "com.microsoft:server-busy";
 const INTERNAL_ERROR: &str = "amqp:internal-error";
 
 #[derive(Clone, Debug, thiserror::Error)]

@@ -4,7 +4,8 @@
 //! size: u32 | header's length in words: u8 | type: u8 | channel: u16 | performative | payload
 //! ```
 
-use std::io;
+use std::ops::Range;
+use std::{io, mem};
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use serde::Serialize;
@@ -15,14 +16,14 @@ use tokio_util::either::Either;
 
 use super::failure::{DECODE_ERROR, FRAMING_ERROR, Failure};
 use crate::event::value::{Put, Value, put_descriptor, put_list};
-use crate::limits::{AMQP_FRAME_BYTES, READ_AHEAD_BYTES, UNSENT_BYTES};
+use crate::limits::{AMQP_FRAME_BYTES, OWN_BUFFER_BYTES, READ_AHEAD_BYTES, UNSENT_BYTES};
 use crate::tls::TlsStream;
 
 pub const HEADER_BYTES: usize = 8;
 /// No peer may ask for smaller frames than this.
 const MIN_FRAME_BYTES: usize = 512;
-/// More than the header and the performative of any transfer that is sent here.
-const TRANSFER_OVERHEAD: usize = 64;
+/// The header and the performative of a transfer that is sent here.
+const TRANSFER_HEAD_BYTES: usize = 38;
 const FIRST_READ_BYTES: usize = 2 << 10;
 
 const OPEN: u8 = 0x10;
@@ -63,6 +64,21 @@ impl Inbox {
             _ => {}
         }
         Ok(())
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.buffer.len() >= AMQP_FRAME_BYTES
+    }
+
+    pub fn shrink(&mut self) {
+        self.buffer = BytesMut::from(&self.buffer[..]);
+        self.read_size = self.read_size.min(OWN_BUFFER_BYTES / 2);
+    }
+
+    /// Until the client closes its side.
+    pub async fn discard_all(&mut self) -> io::Result<u64> {
+        self.buffer = BytesMut::new();
+        tokio::io::copy(&mut self.reader, &mut tokio::io::sink()).await
     }
 
     /// The bytes with which a client starts each layer of the protocol.
@@ -132,6 +148,10 @@ impl Outbox {
         self.bytes.len() < UNSENT_BYTES.min(self.room)
     }
 
+    pub fn shrink(&mut self) {
+        self.bytes.shrink_to_fit();
+    }
+
     pub fn push_protocol_header(&mut self, header: &[u8; HEADER_BYTES]) {
         self.bytes.put_slice(header);
     }
@@ -155,17 +175,36 @@ impl Outbox {
         });
     }
 
-    /// Takes as much of `message` as one frame holds. This is written by hand because there is one for each event.
+    /// Puts other frames in the places of unsent ones. They come in order, each with its channel.
+    pub fn replace(&mut self, frames: impl Iterator<Item = (Range<usize>, u16, impl Serialize)>) {
+        let (old, mut copied) = (mem::take(&mut self.bytes), 0);
+        for (place, channel, performative) in frames {
+            self.bytes.put_slice(&old[copied..place.start]);
+            self.push(channel, &performative);
+            copied = place.end;
+        }
+        self.bytes.put_slice(&old[copied..]);
+    }
+
+    /// Takes as much of `message` as one frame holds. This is spelled out because there is one for each event.
     pub fn push_transfer(&mut self, channel: u16, Delivery { handle, id, is_settled }: Delivery, message: &mut &[u8]) {
         let part;
-        (part, *message) = message.split_at(message.len().min(self.max_frame_bytes - TRANSFER_OVERHEAD));
-        self.push_frame(channel, false, |out| {
-            let (tag, format, more) = (id.to_be_bytes(), Put::Uint(0), Put::Bool(!message.is_empty()));
-            let fields = [Put::Uint(handle), Put::Uint(id), Put::Binary(&tag), format, Put::Bool(is_settled), more];
-            put_descriptor(out, TRANSFER);
-            put_list(out, fields.into_iter().chain([Put::Null; 5]));
-            out.put_slice(part);
-        });
+        (part, *message) = message.split_at(message.len().min(self.max_frame_bytes - TRANSFER_HEAD_BYTES));
+        let (size, channel) = (((TRANSFER_HEAD_BYTES + part.len()) as u32).to_be_bytes(), channel.to_be_bytes());
+        let (handle, id, truth) = (handle.to_be_bytes(), id.to_be_bytes(), |holds| if holds { 0x41 } else { 0x42 });
+        #[rustfmt::skip]
+        let head: [u8; TRANSFER_HEAD_BYTES] = [
+            size[0], size[1], size[2], size[3], 2, 0, channel[0], channel[1],
+            0x00, 0x53, TRANSFER, 0xc0, 25, 11, // A described list, its size and its count.
+            0x70, handle[0], handle[1], handle[2], handle[3],
+            0x70, id[0], id[1], id[2], id[3],
+            0xa0, 4, id[0], id[1], id[2], id[3], // The tag.
+            0x43, // Message format 0.
+            truth(is_settled), truth(!message.is_empty()),
+            0x40, 0x40, 0x40, 0x40, 0x40,
+        ];
+        self.bytes.extend_from_slice(&head);
+        self.bytes.extend_from_slice(part);
     }
 
     fn push_frame(&mut self, channel: u16, is_sasl: bool, body: impl FnOnce(&mut Vec<u8>)) {
@@ -190,5 +229,11 @@ impl Outbox {
         self.bytes.clear();
         self.bytes.shrink_to(UNSENT_BYTES);
         Ok(())
+    }
+
+    /// The same, and closes this side.
+    pub async fn finish(&mut self) -> io::Result<()> {
+        self.send().await?;
+        self.writer.shutdown().await
     }
 }

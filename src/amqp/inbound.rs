@@ -1,19 +1,17 @@
 //! A link on which the client sends: events to a hub, or requests to a node.
 
 use bytes::Bytes;
-use fe2o3_amqp_types::definitions::Role;
-use fe2o3_amqp_types::messaging::{Accepted, DeliveryState, Rejected};
-use fe2o3_amqp_types::performatives::{Attach, Disposition, Transfer};
+use fe2o3_amqp_types::performatives::{Attach, Transfer};
 
-use super::connection::Context;
-use super::failure::{DECODE_ERROR, Failure, NOT_IMPLEMENTED, UNAUTHORIZED};
+use super::context::{Context, Verdict};
+use super::failure::{DECODE_ERROR, Failure, NOT_IMPLEMENTED, SERVER_BUSY, UNAUTHORIZED};
 use super::nodes::{Node, Reply};
 use super::session::{Credit, Numbers};
 use crate::auth::sas::Need;
 use crate::event::value::Malformed;
 use crate::event::{Address, Draft, Message, PARTITION_KEY, Section, path_of};
 use crate::fault::Request;
-use crate::limits::AMQP_FRAME_BYTES;
+use crate::limits::{AMQP_FRAME_BYTES, HUB_BUFFER_BYTES};
 use crate::namespace::{Fate, HubError};
 
 /// Renewed when half is used, so a sender never waits for it.
@@ -40,7 +38,8 @@ struct Partial {
     is_settled: bool,
     /// Of all its frames, though `bytes` stops growing at the limit.
     size: usize,
-    bytes: Vec<u8>,
+    /// `None` once others have needed the memory.
+    bytes: Option<Vec<u8>>,
 }
 
 impl Inbound {
@@ -60,8 +59,15 @@ impl Inbound {
         Ok(Self { target, credit, max_bytes, partial: None })
     }
 
-    pub fn partial_bytes(&self) -> usize {
-        self.partial.as_ref().map_or(0, |partial| partial.bytes.capacity())
+    pub fn unfinished_bytes(&self) -> usize {
+        self.partial.as_ref().and_then(|partial| partial.bytes.as_ref()).map_or(0, Vec::capacity)
+    }
+
+    /// The message will be rejected when its last frame comes.
+    pub fn drop_unfinished(&mut self) {
+        if let Some(partial) = &mut self.partial {
+            partial.bytes = None;
+        }
     }
 
     /// An error ends the link. Where it can, a bad delivery is only rejected.
@@ -82,32 +88,33 @@ impl Inbound {
         delivery.is_settled |= transfer.settled == Some(true);
         delivery.size += payload.len();
         let is_whole = !transfer.more && delivery.size == payload.len();
-        if !is_whole && delivery.size <= self.max_bytes {
-            delivery.bytes.extend_from_slice(&payload);
+        if let Some(bytes) = delivery.bytes.as_mut().filter(|_| !is_whole && delivery.size <= self.max_bytes) {
+            bytes.extend_from_slice(&payload);
         }
         if transfer.more {
             self.partial = Some(delivery);
             return Ok(None);
         }
-        let outcome = if delivery.size > self.max_bytes {
-            Err(cx.namespace.refuse_oversize(self.max_bytes).into())
-        } else {
-            self.take(if is_whole { &payload } else { &delivery.bytes }, delivery.format, cx)
+        let outcome = match &delivery.bytes {
+            _ if delivery.size > self.max_bytes => Err(cx.namespace.refuse_oversize(self.max_bytes).into()),
+            Some(bytes) => self.take(if is_whole { &payload } else { bytes }, delivery.format, cx),
+            None => Err(Failure::new(
+                SERVER_BUSY,
+                format!("The unfinished messages of all clients have taken their {HUB_BUFFER_BYTES} bytes. Try again."),
+            )),
         };
         if let Fate::Lost = cx.fate {
             return Ok(None);
         }
-        let (reply, state) = match outcome {
-            Ok(reply) => (reply, DeliveryState::Accepted(Accepted {})),
+        let (reply, refusal) = match outcome {
+            Ok(reply) => (reply, None),
             // Only the end of its link tells a sender that asked for no outcome, or one whose token has run out.
             Err(why) if delivery.is_settled || why.condition == UNAUTHORIZED => return Err(why),
-            Err(why) => (None, DeliveryState::Rejected(Rejected { error: Some(why.into()) })),
+            Err(why) => (None, Some(why)),
         };
         if !delivery.is_settled {
-            let (first, state) = (delivery.id, Some(state));
-            let settled =
-                Disposition { role: Role::Receiver, first, last: None, settled: true, state, batchable: false };
-            cx.outbox.push(numbers.channel, &settled);
+            let has_stored = refusal.is_none() && matches!(self.target, Target::Hub { .. });
+            cx.settle(Verdict { channel: numbers.channel, id: delivery.id, refusal, has_stored });
         }
         Ok(reply)
     }
@@ -120,7 +127,13 @@ impl Inbound {
         }
         self.credit.credit -= 1;
         self.credit.delivery_count = self.credit.delivery_count.wrapping_add(1);
-        Ok(Partial { id, format: transfer.message_format.unwrap_or(0), is_settled: false, size: 0, bytes: Vec::new() })
+        Ok(Partial {
+            id,
+            format: transfer.message_format.unwrap_or(0),
+            is_settled: false,
+            size: 0,
+            bytes: Some(Vec::new()),
+        })
     }
 
     fn take(&self, encoded: &[u8], format: u32, cx: &mut Context) -> Result<Option<Reply>, Failure> {
@@ -142,7 +155,6 @@ impl Inbound {
             _ => return Err(Failure::new(NOT_IMPLEMENTED, format!("The message format {format:#x} is unknown."))),
         }
         let (sent, fate) = cx.namespace.send_under_faults(Request::AmqpSend, publication);
-        cx.has_stored |= sent.is_ok();
         cx.fate = fate;
         Ok(sent.map(|()| None)?)
     }

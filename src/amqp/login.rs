@@ -1,7 +1,7 @@
 //! The start of a connection: protocol headers, SASL and `open`.
 //!
 //! The SDKs pass SASL without credentials and put tokens on `$cbs` later. Other clients use PLAIN with a
-//! key's name and the key.
+//! key's name and the key. Some name their host only afterwards, in `open`.
 
 use std::sync::Arc;
 
@@ -29,17 +29,17 @@ pub struct Greeting {
 }
 
 pub async fn greet(inbox: &mut Inbox, outbox: &mut Outbox, namespaces: &Namespaces) -> Result<Greeting, End> {
-    let (mut header, mut login) = (inbox.protocol_header().await?, None);
+    let (mut header, mut login) = (inbox.protocol_header().await?, None::<SaslInit>);
     if &header == SASL {
         outbox.push_protocol_header(SASL);
         outbox.push(0, &SaslMechanisms { sasl_server_mechanisms: MECHANISMS.map(Into::into).to_vec().into() });
         let init: SaslInit = answer_to(inbox, outbox).await?;
-        let is_accepted = if init.mechanism.as_str() == PLAIN {
-            login = log_in(&init, namespaces);
-            login.is_some()
-        } else {
-            MECHANISMS.contains(&init.mechanism.as_str())
+        let is_accepted = match (init.mechanism.as_str(), init.hostname.as_deref()) {
+            (PLAIN, None) => namespaces.all().iter().any(|namespace| grants_in(namespace, &init).is_some()),
+            (PLAIN, host) => namespaces.for_authority(host).and_then(|named| grants_in(&named, &init)).is_some(),
+            (other, _) => MECHANISMS.contains(&other),
         };
+        login = Some(init).filter(|init| init.mechanism.as_str() == PLAIN);
         let code = if is_accepted { SaslCode::Ok } else { SaslCode::Auth };
         outbox.push(0, &SaslOutcome { code, additional_data: None });
         outbox.send().await?;
@@ -56,16 +56,15 @@ pub async fn greet(inbox: &mut Inbox, outbox: &mut Outbox, namespaces: &Namespac
         ));
     }
     let open: Open = answer_to(inbox, outbox).await?;
-    // A login holds only in the namespace that checked it.
-    let (namespace, grants) = login.unzip();
-    let namespace = namespace.or_else(|| namespaces.for_authority(open.hostname.as_deref()));
+    let host = login.as_ref().and_then(|login| login.hostname.as_deref()).or(open.hostname.as_deref());
+    let namespace = namespaces.for_authority(host);
+    let grants = namespace.as_ref().zip(login.as_ref()).and_then(|(namespace, login)| grants_in(namespace, login));
     Ok(Greeting { open, namespace, grants: grants.unwrap_or_default() })
 }
 
-fn log_in(init: &SaslInit, namespaces: &Namespaces) -> Option<(Arc<Namespace>, Grants)> {
-    let Plain { user, password } = Plain::parse(init.initial_response.as_ref()?).ok()?;
-    let namespace = namespaces.for_authority(init.hostname.as_deref())?;
-    namespace.grants_of_key(user, password).map(|grants| (namespace, grants))
+fn grants_in(namespace: &Namespace, login: &SaslInit) -> Option<Grants> {
+    let Plain { user, password } = Plain::parse(login.initial_response.as_ref()?).ok()?;
+    namespace.grants_of_key(user, password)
 }
 
 /// Sends what is queued, and waits for the client's next frame.

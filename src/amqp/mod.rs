@@ -4,6 +4,7 @@
 //! task that handles all that has arrived in place, with no task per link and no hop between them.
 
 mod connection;
+mod context;
 mod failure;
 mod frame;
 mod inbound;
@@ -13,3 +14,6 @@ mod outbound;
 mod session;
 
 pub use connection::serve;
+
+#[cfg(test)]
+mod tests;

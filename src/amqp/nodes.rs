@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::connection::Context;
+use super::context::Context;
 use super::failure::{Failure, NOT_ALLOWED, NOT_IMPLEMENTED, UNAUTHORIZED};
 use super::session::Session;
 use crate::auth::sas::Need;

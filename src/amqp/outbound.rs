@@ -7,8 +7,10 @@ use fe2o3_amqp_types::definitions::SenderSettleMode;
 use fe2o3_amqp_types::messaging::Source;
 use fe2o3_amqp_types::performatives::{Attach, Flow};
 use serde_amqp::Value;
+use serde_amqp::descriptor::Descriptor;
+use serde_amqp::primitives::Symbol;
 
-use super::connection::Context;
+use super::context::Context;
 use super::failure::{Failure, NOT_ALLOWED, RESOURCE_LIMIT};
 use super::frame::Delivery;
 use super::nodes::{self, Node};
@@ -20,6 +22,7 @@ use crate::namespace::{Hold, HubError, Receiver};
 use crate::ownership::Claim;
 
 const SELECTOR: &str = "apache.org:selector-filter:string";
+const SELECTOR_CODE: u64 = 0x468c_0000_0004;
 const EPOCH: &str = "com.microsoft:epoch";
 const RECEIVER_NAME: &str = "com.microsoft:receiver-name";
 const WANTS_LAST_EVENT: &str = "com.microsoft:enable-receiver-runtime-metric";
@@ -65,7 +68,7 @@ impl Outbound {
         };
         let is_applied = matches!(origin, Origin::Partition { .. });
         if let Some(filters) = attach.source.as_mut().and_then(|source| source.filter.as_mut()) {
-            filters.as_inner_mut().retain(|name, _| is_applied && name.as_str() == SELECTOR);
+            filters.as_inner_mut().retain(|name, filter| is_applied && is_selector(name, filter));
         }
         let is_presettled = attach.snd_settle_mode != SenderSettleMode::Unsettled;
         Ok(Self {
@@ -200,7 +203,8 @@ fn subscribe(attach: &Attach, path: String, cx: &Context) -> Result<Origin, Fail
 }
 
 fn position_in(source: Option<&Source>) -> Result<Position, Failure> {
-    let Some(filter) = source.and_then(|source| source.filter.as_ref()?.get(SELECTOR)) else {
+    let mut filters = source.and_then(|source| source.filter.as_ref()).into_iter().flatten();
+    let Some((_, filter)) = filters.find(|(name, filter)| is_selector(name, filter)) else {
         return Ok(Position::Start);
     };
     text_of(filter).and_then(Position::parse).ok_or_else(|| {
@@ -210,7 +214,15 @@ fn position_in(source: Option<&Source>) -> Result<Position, Failure> {
     })
 }
 
-/// Whatever describes it: the SDKs disagree on a selector's descriptor.
+/// The SDKs agree on its name and not on its descriptor. Qpid Proton and rhea give it names of their own.
+fn is_selector(name: &Symbol, filter: &Value) -> bool {
+    let is_described_so = |descriptor: &Descriptor| match descriptor {
+        Descriptor::Name(name) => name.as_str() == SELECTOR,
+        Descriptor::Code(code) => *code == SELECTOR_CODE,
+    };
+    name.as_str() == SELECTOR || matches!(filter, Value::Described(filter) if is_described_so(&filter.descriptor))
+}
+
 fn text_of(value: &Value) -> Option<&str> {
     match value {
         Value::Described(described) => text_of(&described.value),

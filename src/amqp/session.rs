@@ -8,7 +8,7 @@ use fe2o3_amqp_types::definitions::{ReceiverSettleMode, Role};
 use fe2o3_amqp_types::messaging::{Accepted, DeliveryState, Source, Target, TargetArchetype};
 use fe2o3_amqp_types::performatives::{Attach, Begin, Detach, Disposition, Flow, Transfer};
 
-use super::connection::Context;
+use super::context::Context;
 use super::failure::Failure;
 use super::inbound::Inbound;
 use super::nodes::Reply;
@@ -100,8 +100,8 @@ impl Session {
         self.links.len()
     }
 
-    pub fn partial_bytes(&self) -> usize {
-        self.links.values().map(|link| if let Link::Inbound(link) = link { link.partial_bytes() } else { 0 }).sum()
+    pub fn inbound(&mut self) -> impl Iterator<Item = &mut Inbound> {
+        self.links.values_mut().filter_map(|link| if let Link::Inbound(link) = link { Some(link) } else { None })
     }
 
     pub fn outbound(&mut self) -> impl Iterator<Item = &mut Outbound> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{ControlError, Outcome, durable, topics};
+use super::{ControlError, Outcome, topics};
 use crate::cluster::Leadership;
 use crate::config::HostPort;
 use crate::namespace::{BrokerError, Coordinated, Namespace, TopicError};
@@ -49,8 +49,7 @@ pub fn list(namespace: &Namespace, addresses: Vec<HostPort>) -> Vec<BrokerInfo> 
 }
 
 pub async fn set_running(namespace: Arc<Namespace>, id: i32, runs: bool) -> Outcome<()> {
-    namespace.set_broker_running(namespace.broker_with_id(id)?, runs).await?;
-    durable(&namespace).await
+    Ok(namespace.set_broker_running(namespace.broker_with_id(id)?, runs).await?)
 }
 
 pub fn leaders(namespace: &Namespace, topic: &str) -> Outcome<Vec<PartitionLeader>> {
@@ -64,21 +63,20 @@ pub fn leaders(namespace: &Namespace, topic: &str) -> Outcome<Vec<PartitionLeade
 }
 
 /// Moves one partition or all of a topic's, to that broker or else each to the next that runs.
-pub async fn move_leader(
-    namespace: Arc<Namespace>,
-    topic: String,
+pub fn move_leader(
+    namespace: &Namespace,
+    topic: &str,
     partition: Option<i32>,
     to: Option<i32>,
 ) -> Outcome<Vec<PartitionLeader>> {
-    let all = 0..topics::find(&namespace, &topic)?.partition_count();
+    let all = 0..topics::find(namespace, topic)?.partition_count();
     let partitions = match partition {
         Some(one) if all.contains(&one) => vec![one],
         Some(_) => return Err(ControlError::Invalid(format!("partition must be from 0 to {}", all.end - 1))),
         None => all.collect(),
     };
-    namespace.move_leaders(&topic, &partitions, to)?;
-    durable(&namespace).await?;
-    leaders(&namespace, &topic)
+    namespace.move_leaders(topic, &partitions, to)?;
+    leaders(namespace, topic)
 }
 
 /// `None` while all brokers are stopped.

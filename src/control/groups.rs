@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{ControlError, Outcome, durable};
+use super::{ControlError, Outcome};
 use crate::group::{Context, Group, GroupError, Owner, Summary, TimelineEvent};
 use crate::namespace::{Namespace, ReadError};
 
@@ -82,7 +82,7 @@ pub fn timeline(namespace: &Namespace, id: &str) -> Outcome<Vec<TimelineEvent>> 
 
 pub async fn rebalance(namespace: Arc<Namespace>, id: String) -> Outcome<GroupInfo> {
     let is_empty = |_: &Group| ControlError::Conflict(format!("the group {id:?} has no members to rebalance"));
-    act(&namespace, &id, Group::force_rebalance, is_empty).await?;
+    act(&namespace, &id, Group::force_rebalance, is_empty)?;
     describe(namespace, id).await
 }
 
@@ -96,7 +96,7 @@ pub async fn expire(namespace: Arc<Namespace>, id: String, member: String) -> Ou
         let ids = group.owners().into_iter().map(|owner| owner.member_id);
         ControlError::missing("single member with the id, instance id or client id", &member, ids)
     };
-    act(&namespace, &id, expire, is_unknown).await?;
+    act(&namespace, &id, expire, is_unknown)?;
     describe(namespace, id).await
 }
 
@@ -109,8 +109,8 @@ fn identify(members: &[Owner], name: &str) -> Option<String> {
     })
 }
 
-async fn act(
-    namespace: &Arc<Namespace>,
+fn act(
+    namespace: &Namespace,
     id: &str,
     action: impl FnOnce(&mut Group, &mut Context<'_>) -> Result<(), GroupError>,
     without_member: impl FnOnce(&Group) -> ControlError,
@@ -121,8 +121,7 @@ async fn act(
             done => done.map_err(|error| ControlError::Failed(error.to_string())),
         })
     });
-    done.ok_or_else(|| missing(namespace, id))??;
-    durable(namespace).await
+    done.ok_or_else(|| missing(namespace, id))?
 }
 
 fn missing(namespace: &Namespace, id: &str) -> ControlError {

@@ -104,14 +104,15 @@ pub type Outcome<T> = Result<T, ControlError>;
 pub async fn reset(namespace: Arc<Namespace>) -> Outcome<()> {
     namespace.clear_faults();
     namespace.restore_brokers().await?;
-    namespace.reset()?;
-    durable(&namespace).await
+    Ok(namespace.reset()?)
 }
 
-/// With `--fsync`, waits until the disk has what the call wrote.
-async fn durable(namespace: &Arc<Namespace>) -> Outcome<()> {
-    match namespace.durability() {
-        Some(synced) => Ok(synced.await.or(Err(NotStored))?),
-        None => Ok(()),
+/// Every call is made through this. With `--fsync`, it ends once the disk has all that the call wrote or saw.
+pub async fn durably<T>(namespace: &Arc<Namespace>, call: impl Future<Output = T>) -> Outcome<T> {
+    let health = namespace.disk_health();
+    let answer = call.await;
+    if let Some(durable) = namespace.durability_since(health) {
+        durable.await.or(Err(NotStored))?;
     }
+    Ok(answer)
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::{ControlError, Outcome, durable};
+use super::{ControlError, Outcome};
 use crate::config::Scope;
 use crate::namespace::{Namespace, NewTopic, ReadError, Topic, TopicError};
 
@@ -59,7 +59,7 @@ pub async fn describe(namespace: Arc<Namespace>, name: String) -> Outcome<TopicI
     Ok(namespace.blocking(move |namespace| info(namespace, &topic)).await?)
 }
 
-pub async fn create(namespace: Arc<Namespace>, request: TopicRequest) -> Outcome<TopicInfo> {
+pub fn create(namespace: &Namespace, request: TopicRequest) -> Outcome<TopicInfo> {
     let TopicRequest { name, partitions, config } = request;
     let check = |(key, value): (String, String)| Scope::Topic.check(&key, &value).map(|value| (key, value));
     let overrides = config.into_iter().map(check).collect::<Result<_, _>>().map_err(TopicError::from);
@@ -74,8 +74,7 @@ pub async fn create(namespace: Arc<Namespace>, request: TopicRequest) -> Outcome
         TopicError::Config(_) => ControlError::invalid("config", error),
         _ => ControlError::Invalid(error.to_string()),
     })?;
-    durable(&namespace).await?;
-    Ok(info(&namespace, &topic)?)
+    Ok(info(namespace, &topic)?)
 }
 
 pub(super) fn find(namespace: &Namespace, name: &str) -> Outcome<Arc<Topic>> {

@@ -2,6 +2,8 @@
 
 /// An AMQP offset is the sequence number times this. The two differ, as on Azure, so mixing them up shows.
 const OFFSET_STRIDE: i64 = 256;
+/// What Microsoft's samples for plain AMQP clients call the time in a selector.
+const OLD_ENQUEUED_TIME: &str = "x-opt-enqueuedtimeutc";
 
 /// `HUB`, `HUB/Partitions/N`, `HUB/Publishers/NAME` or `HUB/ConsumerGroups/GROUP[/Partitions/N]`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -73,7 +75,9 @@ impl Position {
             (super::OFFSET | super::SEQUENCE_NUMBER, Ok(..0)) => Self::Start,
             (super::OFFSET, Ok(offset)) => Self::Offset { offset, inclusive },
             (super::SEQUENCE_NUMBER, Ok(sequence)) => Self::Sequence { sequence, inclusive },
-            (super::ENQUEUED_TIME, Ok(unix_ms)) => Self::Time(unix_ms.saturating_add((!inclusive).into())),
+            (super::ENQUEUED_TIME | OLD_ENQUEUED_TIME, Ok(unix_ms)) => {
+                Self::Time(unix_ms.saturating_add((!inclusive).into()))
+            }
             _ => return None,
         })
     }

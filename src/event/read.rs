@@ -1,16 +1,16 @@
 //! From a stored record to the AMQP message that a receiver gets.
 
-use std::fmt::Write;
-
-use arrayvec::ArrayString;
 use indexmap::IndexMap;
 
-use super::value::{Put, Value, put_map};
+use super::value::{Put, Value, put_entries, put_map};
 use super::{
     ENCODED_BODY, ENQUEUED_TIME, FROM_EVENT, KAFKA_KEY, Message, OFFSET, OTHER_SECTIONS, PARTITION_KEY,
     SEQUENCE_NUMBER, Section, is_stamped, offset_of,
 };
 use crate::record::Record;
+
+/// Up to so many names, comparing them all costs less than hashing them.
+const FEW_PROPERTIES: usize = 16;
 
 /// What the service adds to an event on its way out.
 #[derive(Clone, Copy, Debug, Default)]
@@ -23,8 +23,7 @@ pub struct Stamp<'a> {
 /// Any Kafka client could forge a record's marks, so what they promise is checked again here.
 pub fn write_message(record: &Record<'_>, stamp: Stamp<'_>, out: &mut Vec<u8>) {
     let is_event = record.attributes & FROM_EVENT != 0;
-    // A map has each key once; of a repeated header, Kafka clients also show the last.
-    let (mut properties, mut others) = (IndexMap::new(), Message::default());
+    let (mut properties, mut others) = (Vec::new(), Message::default());
     for (name, bytes) in record.headers() {
         let sections = bytes.filter(|_| is_event && name == OTHER_SECTIONS.as_bytes());
         if let Some(Ok(sections)) = sections.map(Message::parse) {
@@ -32,7 +31,12 @@ pub fn write_message(record: &Record<'_>, stamp: Stamp<'_>, out: &mut Vec<u8>) {
             continue;
         }
         let encoded = bytes.filter(|_| is_event).and_then(Value::whole).map(Put::Encoded);
-        properties.insert(String::from_utf8_lossy(name), encoded.or(bytes.map(Put::Binary)).unwrap_or(Put::Null));
+        properties.push((String::from_utf8_lossy(name), encoded.or(bytes.map(Put::Binary)).unwrap_or(Put::Null)));
+    }
+    // A map has each key once; of a repeated header, Kafka clients also show the last.
+    let is_repeated = |at: usize| properties[..at].iter().any(|(name, _)| *name == properties[at].0);
+    if properties.len() > FEW_PROPERTIES || (1..properties.len()).any(is_repeated) {
+        properties = IndexMap::<_, _>::from_iter(properties).into_iter().collect();
     }
     let copy = |section: Section, out: &mut _| others.section(section).map(|value| section.write(value, out));
 
@@ -54,18 +58,20 @@ pub fn write_message(record: &Record<'_>, stamp: Stamp<'_>, out: &mut Vec<u8>) {
 }
 
 fn write_annotations(record: &Record<'_>, stamp: Stamp<'_>, kept: Option<Value<'_>>, out: &mut Vec<u8>) {
-    let mut offset = ArrayString::<20>::new();
-    write!(offset, "{}", offset_of(record.offset)).expect("any 64-bit number fits");
-    let from_kafka = record.attributes & FROM_EVENT == 0;
-    let stamped = [
-        (SEQUENCE_NUMBER, Some(Put::Long(record.offset))),
-        (OFFSET, Some(Put::String(&offset))),
-        (ENQUEUED_TIME, Some(Put::Timestamp(stamp.arrival_ms))),
-        (PARTITION_KEY, record.key.and_then(|key| str::from_utf8(key).ok()).map(Put::String)),
-        (KAFKA_KEY, record.key.filter(|_| from_kafka).map(Put::Binary)),
-    ];
-    let stamped = stamped.into_iter().filter_map(|(key, value)| Some((Put::Symbol(key), value?)));
-    let kept = kept.into_iter().flat_map(Value::entries).filter(|(key, _)| !is_stamped(*key));
-    let kept = kept.map(|(key, value)| (Put::Encoded(key), Put::Encoded(value)));
-    put_map(Section::Annotations.start(out), stamped.chain(kept));
+    put_entries(Section::Annotations.start(out), |map| {
+        map.put(Put::Symbol(SEQUENCE_NUMBER), Put::Long(record.offset));
+        map.put(Put::Symbol(OFFSET), Put::String(itoa::Buffer::new().format(offset_of(record.offset))));
+        map.put(Put::Symbol(ENQUEUED_TIME), Put::Timestamp(stamp.arrival_ms));
+        if let Some(key) = record.key.and_then(|key| str::from_utf8(key).ok()) {
+            map.put(Put::Symbol(PARTITION_KEY), Put::String(key));
+        }
+        if let Some(key) = record.key.filter(|_| record.attributes & FROM_EVENT == 0) {
+            map.put(Put::Symbol(KAFKA_KEY), Put::Binary(key));
+        }
+        if let Some(kept) = kept {
+            for (key, value) in kept.entries().filter(|(key, _)| !is_stamped(*key)) {
+                map.put(Put::Encoded(key), Put::Encoded(value));
+            }
+        }
+    });
 }

@@ -75,6 +75,7 @@ fn a_selector_is_read_as_each_sdk_writes_it() {
     assert_eq!(parse("sequence-number >= '4'"), Some(Position::Sequence { sequence: 4, inclusive: true }));
     assert_eq!(parse("sequence-number > -1:4"), Some(Position::Sequence { sequence: 4, inclusive: false }));
     assert_eq!(parse("enqueued-time > '1000'"), Some(Position::Time(1001)));
+    assert_eq!(parse("enqueuedtimeutc > 1000"), Some(Position::Time(1001)));
     assert_eq!([parse("offset < '1'"), parse("offset > 'x'"), parse("size > '1'")], [None; 3]);
 }
 

@@ -161,6 +161,7 @@ fn skip_content(code: u8, data: &mut &[u8], depth: usize) -> Option<()> {
 pub enum Put<'a> {
     Null,
     Bool(bool),
+    #[cfg(any(test, fuzzing))]
     Uint(u32),
     Int(i32),
     Long(i64),
@@ -175,20 +176,18 @@ pub enum Put<'a> {
 }
 
 impl Put<'_> {
-    #[inline]
+    /// Inlined, so that a caller that knows the kind gets only its code.
+    #[inline(always)]
     pub fn write(self, out: &mut Vec<u8>) {
-        let mut fixed = |code: u8, bytes: &[u8]| {
-            out.push(code);
-            out.put_slice(bytes);
-        };
         match self {
-            Self::Null => fixed(NULL, &[]),
-            Self::Bool(truth) => fixed(if truth { 0x41 } else { 0x42 }, &[]),
-            Self::Uint(number) => fixed(0x70, &number.to_be_bytes()),
-            Self::Int(number) => fixed(0x71, &number.to_be_bytes()),
-            Self::Long(number) => fixed(0x81, &number.to_be_bytes()),
-            Self::Double(number) => fixed(0x82, &number.to_be_bytes()),
-            Self::Timestamp(unix_ms) => fixed(0x83, &unix_ms.to_be_bytes()),
+            Self::Null => out.push(NULL),
+            Self::Bool(truth) => out.push(if truth { 0x41 } else { 0x42 }),
+            #[cfg(any(test, fuzzing))]
+            Self::Uint(number) => put_fixed(out, 0x70, &number.to_be_bytes()),
+            Self::Int(number) => put_fixed(out, 0x71, &number.to_be_bytes()),
+            Self::Long(number) => put_fixed(out, 0x81, &number.to_be_bytes()),
+            Self::Double(number) => put_fixed(out, 0x82, &number.to_be_bytes()),
+            Self::Timestamp(unix_ms) => put_fixed(out, 0x83, &unix_ms.to_be_bytes()),
             Self::Binary(bytes) => put_sized(out, BINARY, bytes),
             Self::String(text) => put_sized(out, STRING, text.as_bytes()),
             Self::Symbol(text) => put_sized(out, SYMBOL, text.as_bytes()),
@@ -207,7 +206,7 @@ impl Put<'_> {
 
 /// Says what the next value is. The Python SDK reads only this short form.
 pub fn put_descriptor(out: &mut Vec<u8>, code: u8) {
-    out.put_slice(&[DESCRIBED, SMALL_ULONG, code]);
+    out.extend_from_slice(&[DESCRIBED, SMALL_ULONG, code]);
 }
 
 pub fn put_list<'a>(out: &mut Vec<u8>, items: impl IntoIterator<Item = Put<'a>>) {
@@ -215,34 +214,52 @@ pub fn put_list<'a>(out: &mut Vec<u8>, items: impl IntoIterator<Item = Put<'a>>)
 }
 
 pub fn put_map<'a>(out: &mut Vec<u8>, entries: impl IntoIterator<Item = (Put<'a>, Put<'a>)>) {
+    put_entries(out, |map| entries.into_iter().for_each(|(key, value)| map.put(key, value)));
+}
+
+/// A map of the entries that `fill` puts.
+pub fn put_entries(out: &mut Vec<u8>, fill: impl FnOnce(&mut Entries<'_>)) {
     put_compound(out, MAP, |out| {
-        entries.into_iter().fold(0, |count, (key, value)| {
-            key.write(out);
-            value.write(out);
-            count + 2
-        })
+        let mut entries = Entries { out, count: 0 };
+        fill(&mut entries);
+        entries.count
     });
 }
 
+pub struct Entries<'a> {
+    out: &'a mut Vec<u8>,
+    count: usize,
+}
+
+impl Entries<'_> {
+    #[inline(always)]
+    pub fn put(&mut self, key: Put<'_>, value: Put<'_>) {
+        key.write(self.out);
+        value.write(self.out);
+        self.count += 2;
+    }
+}
+
+#[inline(always)]
+fn put_fixed(out: &mut Vec<u8>, code: u8, bytes: &[u8]) {
+    out.push(code);
+    out.extend_from_slice(bytes);
+}
+
+#[inline(always)]
 fn put_sized(out: &mut Vec<u8>, code: u8, bytes: &[u8]) {
     match u8::try_from(bytes.len()) {
-        Ok(size) => out.put_slice(&[code, size]),
-        Err(_) => {
-            out.push(code | WIDE);
-            out.put_u32(bytes.len() as u32);
-        }
+        Ok(size) => out.extend_from_slice(&[code, size]),
+        Err(_) => put_fixed(out, code | WIDE, &(bytes.len() as u32).to_be_bytes()),
     }
-    out.put_slice(bytes);
+    out.extend_from_slice(bytes);
 }
 
 /// `fill` returns how many values it wrote.
 fn put_compound(out: &mut Vec<u8>, code: u8, fill: impl FnOnce(&mut Vec<u8>) -> usize) {
-    out.push(code | WIDE);
-    let start = out.len();
-    out.put_u64(0);
+    out.extend_from_slice(&[code | WIDE, 0, 0, 0, 0, 0, 0, 0, 0]);
+    let content = out.len();
     let count = fill(out);
-    let size = out.len() - start - size_of::<u32>();
-    let mut numbers = &mut out[start..];
-    numbers.put_u32(size as u32);
-    numbers.put_u32(count as u32);
+    let size = size_of::<u32>() + out.len() - content;
+    out[content - 8..content].copy_from_slice(&((size as u64) << 32 | count as u64).to_be_bytes());
 }

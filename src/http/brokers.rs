@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::extract::{Path, Query, State};
 use axum::routing::{get, post};
-use axum::{Extension, Json, Router};
+use axum::{Json, Router};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, OpenApi, ToSchema};
 
@@ -106,12 +106,8 @@ async fn leaders(namespace: Scoped, of: Query<OfTopic>) -> Answer<Vec<PartitionL
 /// Move a leader
 #[utoipa::path(post, path = "/leaders", operation_id = "move_leader", request_body = LeaderMove,
     responses((status = OK, body = Vec<PartitionLeader>)))]
-async fn move_leader(
-    Extension(namespace): Scoped,
-    _: NoQuery,
-    Json(asked): Json<LeaderMove>,
-) -> Answer<Vec<PartitionLeader>> {
-    brokers::move_leader(namespace, asked.topic, asked.partition, asked.broker).await.map(Json)
+async fn move_leader(namespace: Scoped, _: NoQuery, asked: Json<LeaderMove>) -> Answer<Vec<PartitionLeader>> {
+    brokers::move_leader(&namespace, &asked.topic, asked.partition, asked.broker).map(Json)
 }
 
 /// Find the coordinator of either a group or a transactional id

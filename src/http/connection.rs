@@ -22,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
 use super::{ApiError, App};
-use crate::commons::Share;
+use crate::commons::Reservation;
 use crate::limits::{HTTP_HEAD_BYTES, HTTP_IDLE, HUB_BUFFER_BYTES, OWN_BUFFER_BYTES};
 
 /// Once this is dropped, each connection ends after the request that it is at.
@@ -34,10 +34,10 @@ pub async fn serve(mut socket: TcpListener, app: App) {
     loop {
         let (stream, peer) = Listener::accept(&mut socket).await;
         let Some(counted) = namespaces.commons.admit_connection() else { continue };
-        let (routes, buffers) = (LazyCell::force_mut(&mut routes).clone(), namespaces.commons.hub_buffers.clone());
+        let (routes, namespaces) = (LazyCell::force_mut(&mut routes).clone(), namespaces.clone());
         let service = service_fn(move |mut request: Request<Incoming>| {
             request.extensions_mut().insert(ConnectInfo(peer));
-            answer(routes.clone(), request, buffers.share())
+            answer(routes.clone(), request, namespaces.commons.reserve_hub_buffer())
         });
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(HTTP_IDLE).max_buf_size(HTTP_HEAD_BYTES);
@@ -52,9 +52,9 @@ pub async fn serve(mut socket: TcpListener, app: App) {
     }
 }
 
-async fn answer(routes: Router, request: Request<Incoming>, share: Share) -> Result<Response, BoxError> {
+async fn answer(routes: Router, request: Request<Incoming>, memory: Reservation) -> Result<Response, BoxError> {
     let is_refused = Arc::new(AtomicBool::new(false));
-    let request = request.map(|body| Counted { body, size: 0, share, is_refused: is_refused.clone() });
+    let request = request.map(|body| Counted { body, size: 0, memory, is_refused: is_refused.clone() });
     let response = routes.oneshot(request).await?;
     if is_refused.load(Ordering::Relaxed) {
         let text = format!("unfinished requests have taken their {HUB_BUFFER_BYTES} bytes; try again");
@@ -68,8 +68,15 @@ async fn answer(routes: Router, request: Request<Incoming>, share: Share) -> Res
 struct Counted {
     body: Incoming,
     size: usize,
-    share: Share,
+    memory: Reservation,
     is_refused: Arc<AtomicBool>,
+}
+
+impl Counted {
+    fn refuse(&self) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        self.is_refused.store(true, Ordering::Relaxed);
+        Poll::Ready(Some(Err("no memory is left for the body".into())))
+    }
 }
 
 impl HttpBody for Counted {
@@ -77,13 +84,15 @@ impl HttpBody for Counted {
     type Error = BoxError;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        if self.memory.poll_recall(cx).is_ready() {
+            return self.refuse();
+        }
         let frame = ready!(Pin::new(&mut self.body).poll_frame(cx)).transpose()?;
         let size = self.size + frame.as_ref().and_then(Frame::data_ref).map_or(0, Bytes::len);
         self.size = size;
         // A reader's buffer grows by doubling.
-        if size > OWN_BUFFER_BYTES && !self.share.resize(size.next_power_of_two()) {
-            self.is_refused.store(true, Ordering::Relaxed);
-            return Poll::Ready(Some(Err("no memory is left for the body".into())));
+        if size > OWN_BUFFER_BYTES && !self.memory.resize(size.next_power_of_two()) {
+            return self.refuse();
         }
         Poll::Ready(frame.map(Ok))
     }

@@ -6,6 +6,7 @@ mod capacity;
 mod clock;
 mod connection;
 mod error;
+mod events;
 mod faults;
 mod groups;
 mod guard;

@@ -9,7 +9,7 @@ use axum::middleware::Next;
 use axum::response::Response;
 
 use super::{ApiError, App};
-use crate::control::ControlError;
+use crate::control::durably;
 use crate::namespace::Namespace;
 
 /// Paths that no single namespace has, and that its credentials therefore do not open.
@@ -23,7 +23,7 @@ pub async fn choose(State(app): State<Arc<App>>, mut request: Request, next: Nex
     let named = uri.path_and_query().and_then(|target| target.as_str().strip_prefix("/namespaces/"));
     let Some(named) = named else {
         request.extensions_mut().insert(app.namespaces.default.clone());
-        return serve(&app.namespaces.default, request, next).await;
+        return Ok(durably(&app.namespaces.default, next.run(request)).await?);
     };
     let (name, rest) = named.split_at(named.find(['/', '?']).unwrap_or(named.len()));
     let namespace = app.namespaces.get(name).ok_or_else(|| ApiError::no_namespace(name))?;
@@ -34,15 +34,6 @@ pub async fn choose(State(app): State<Arc<App>>, mut request: Request, next: Nex
     }
     let is_of_process = OF_THE_PROCESS.iter().any(|path| rest.starts_with(path));
     *request.uri_mut() = rest.parse().ok().filter(|_| !is_of_process).ok_or_else(ApiError::no_path)?;
-    namespace.clients.run(serve(&namespace, request, next)).await.ok_or_else(|| ApiError::no_namespace(name))?
-}
-
-/// With `--fsync`, no change is confirmed before the disk has it.
-async fn serve(namespace: &Arc<Namespace>, request: Request, next: Next) -> Result<Response, ApiError> {
-    let is_change = !request.method().is_safe();
-    let response = next.run(request).await;
-    if let Some(durable) = namespace.durability().filter(|_| is_change && response.status().is_success()) {
-        durable.await.map_err(ControlError::from)?;
-    }
-    Ok(response)
+    let served = namespace.clients.run(durably(&namespace, next.run(request))).await;
+    Ok(served.ok_or_else(|| ApiError::no_namespace(name))??)
 }

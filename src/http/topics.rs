@@ -51,7 +51,7 @@ async fn create(
     _: NoQuery,
     Json(request): Json<TopicRequest>,
 ) -> Outcome<(StatusCode, Json<TopicInfo>)> {
-    Ok((StatusCode::CREATED, Json(topics::create(namespace, request).await?)))
+    Ok((StatusCode::CREATED, Json(topics::create(&namespace, request)?)))
 }
 
 /// Describe a topic

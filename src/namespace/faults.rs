@@ -57,11 +57,9 @@ pub struct Hit {
 }
 
 /// What becomes of the answer to a send.
-#[derive(Default)]
 pub enum Fate {
-    #[default]
     Answered,
-    /// It goes out after [`Namespace::wait_out_fault`].
+    /// It goes out after [`Namespace::wait_out_fate`].
     Late(Hit, Duration),
     /// The connection is closed instead.
     Lost,
@@ -140,6 +138,13 @@ impl Namespace {
     /// Ends `span` after the hit, or when its fault is removed.
     pub async fn wait_out_fault(&self, hit: &Hit, span: Duration) {
         hit.removed.run_until_cancelled(self.clock.sleep_until(hit.at + span)).await;
+    }
+
+    /// Ends when the answer to a send may go out.
+    pub async fn wait_out_fate(&self, fate: &Fate) {
+        if let Fate::Late(hit, span) = fate {
+            self.wait_out_fault(hit, *span).await;
+        }
     }
 
     /// [`Namespace::send`], unless a fault decides otherwise.

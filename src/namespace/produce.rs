@@ -156,7 +156,7 @@ impl Namespace {
             let mut appended = topic.append(&self.storage, *partition, &batches, now);
             // A reset came between the check and now. If these failed, the producer's next would overtake them.
             if let [Err(WriteError::UnknownPartition), ..] = appended[..]
-                && let Some(successor) = self.topic_by_id(topic.id).filter(|it| it.first_epoch() > topic.first_epoch())
+                && let Some(successor) = self.successor(topic)
             {
                 appended = successor.append(&self.storage, *partition, &batches, now);
             }
@@ -175,7 +175,7 @@ impl Namespace {
         // Partitions are locked in this order.
         writes.sort_unstable_by_key(Write::place);
         let Some(Write { topic, .. }) = writes.first() else { return Ok(()) };
-        let store = || {
+        let store = |topic: &Topic| {
             let mut locked = writes
                 .iter()
                 .map(|write| topic.lock_to_write(&self.storage, write.partition))
@@ -188,7 +188,14 @@ impl Namespace {
             }
             Ok(stored.inspect_err(|cause| self.storage.failed("writing", cause)).or(Err(NotStored))?)
         };
-        let stored = store();
+        let (mut stored, mut topic) = (store(topic), topic.clone());
+        while stored == Err(WriteError::UnknownPartition)
+            && let Some(successor) = self.successor(&topic)
+        {
+            // With another count of partitions the keys belong elsewhere, so the sender must try again.
+            let is_alike = successor.partition_count() == topic.partition_count();
+            (stored, topic) = (if is_alike { store(&successor) } else { Err(NotStored.into()) }, successor);
+        }
         for write in &*writes {
             if stored.is_ok() { topic.count(&self.storage, &write.weighed) } else { self.refund_write(write) }
         }

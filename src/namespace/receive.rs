@@ -96,14 +96,21 @@ impl Namespace {
         })
     }
 
+    /// Reads the log of `hub`, or after a reset that of its successor.
     pub(super) fn read_hub<T>(
         &self,
         hub: &Topic,
         partition: i32,
-        read: impl FnOnce(&Log) -> io::Result<T>,
+        read: impl Fn(&Log) -> io::Result<T>,
     ) -> Result<T, HubError> {
-        let read = hub.inspect(partition, read).ok_or_else(|| HubError::NotFound(hub.name().to_owned()))?;
-        read.map_err(|cause| self.hub_unreadable(&cause))
+        match hub.inspect(partition, &read) {
+            Some(read) => read.map_err(|cause| self.hub_unreadable(&cause)),
+            None => self.read_hub(&*self.successor_of_hub(hub)?, partition, read),
+        }
+    }
+
+    fn successor_of_hub(&self, hub: &Topic) -> Result<Arc<Topic>, HubError> {
+        self.successor(hub).ok_or_else(|| HubError::NotFound(hub.name().to_owned()))
     }
 
     fn hub_unreadable(&self, cause: &io::Error) -> HubError {
@@ -146,7 +153,7 @@ impl Receiver {
         if !self.unread.is_empty() {
             return Ok(true);
         }
-        let found = namespace.read_hub(&self.hub, self.partition, |log| {
+        let found = self.hub.inspect(self.partition, |log| {
             // Retention may have overtaken the receiver.
             self.from.offset = self.from.offset.max(log.start_offset());
             let (offset, until) = (self.next_offset.max(self.from.offset), log.stable_offset());
@@ -154,7 +161,13 @@ impl Receiver {
             let Some(slice) = log.read(offset, limit)? else { return Ok(None) };
             let aborted = log.producers().aborted(offset, slice.next_offset);
             Ok(Some((log.arrivals(offset, slice.next_offset)?, aborted, slice)))
-        })?;
+        });
+        let Some(found) = found else {
+            // Unless the hub was deleted, a reset has come in between.
+            namespace.successor_of_hub(&self.hub)?;
+            return Box::pin(self.fill(namespace)).await;
+        };
+        let found = found.map_err(|cause| namespace.hub_unreadable(&cause))?;
         let Some((arrivals, aborted, slice)) = found else { return Ok(false) };
         if let Some(check) = slice.check {
             run_checks(vec![*check]).await;

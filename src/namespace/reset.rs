@@ -4,12 +4,14 @@
 //! so that readers notice and go back. Producers carry on, since a partition takes any first sequence number.
 //! Members of the deleted groups join again.
 
+use std::sync::Arc;
+
 use indexmap::IndexMap;
 use itertools::Itertools;
 use tracing::info;
 
-use super::Namespace;
 use super::topic::Definition;
+use super::{Namespace, Topic};
 use crate::config::{ConsumerGroupSpec, DEFAULT_CONSUMER_GROUP, NamespaceSettings, TopicSpec};
 use crate::record::NotStored;
 
@@ -39,6 +41,11 @@ impl Namespace {
         self.clock.resume();
         info!(namespace = self.name, "the namespace was reset");
         Ok(())
+    }
+
+    /// What a reset has put in the place of `topic`. It is there before the partitions of `topic` go.
+    pub(super) fn successor(&self, topic: &Topic) -> Option<Arc<Topic>> {
+        self.topic_by_id(topic.id).filter(|current| current.first_epoch() > topic.first_epoch())
     }
 
     /// As a first start would make them.

@@ -2,11 +2,15 @@
 
 use std::time::Duration;
 
+use fe2o3_amqp_types::messaging::Source;
 use kafka_protocol::records::Compression;
 use proto_tests::amqp::{Amqp, BATCH_FORMAT, FLAG, Message, Refusal, Value, annotation, body_of, encode, event};
 use proto_tests::batch::now_ms;
 use proto_tests::wait::until;
 use proto_tests::{Batch, Broker};
+use serde_amqp::described::Described;
+use serde_amqp::descriptor::Descriptor;
+use serde_json::json;
 
 const READ: &str = "hub/ConsumerGroups/$Default/Partitions/0";
 const SECOND: Duration = Duration::from_secs(1);
@@ -114,6 +118,61 @@ fn positions_mean_the_same_after_a_kill_and_time_is_that_of_arrival() {
 }
 
 #[test]
+fn a_selector_is_known_by_its_descriptor_under_the_names_that_proton_and_rhea_give_it() {
+    let broker = broker(&[]);
+    let mut amqp = Amqp::to(&broker);
+    let sender = amqp.sender("hub").unwrap();
+    amqp.send(sender, BATCH_FORMAT, &encode([event(b"a"), event(b"b")], None)).unwrap();
+    for (name, descriptor) in [
+        ("selector", Descriptor::Name("apache.org:selector-filter:string".into())),
+        ("jms-selector", Descriptor::Code(0x468c_0000_0004)),
+    ] {
+        let selector = Described { descriptor, value: "amqp.annotation.x-opt-sequence-number > '0'".into() };
+        let filter = Some([(name.into(), Value::Described(selector.into()))].into_iter().collect());
+        let link = amqp.receiver_from(Source { filter, ..Source::builder().address(READ).build() }).unwrap();
+        assert_eq!(bodies(&amqp.drain(link)), ["b"], "{name}");
+    }
+}
+
+#[test]
+fn a_plain_login_without_a_host_holds_in_the_namespace_that_open_names() {
+    let broker = broker(&[]);
+    let shop = json!({ "name": "shop", "topic": ["till"], "key": ["app:right"] });
+    assert_eq!(broker.http().post("/api/v1/namespaces", &shop).status, 201);
+    let attach = |key| Amqp::with_key(&broker, "shop.localhost", "app", key).unwrap().sender("till");
+    assert_eq!(attach("right"), Ok(0));
+    assert_eq!(condition(attach("wrong")), "amqp:unauthorized-access");
+}
+
+#[test]
+fn a_delayed_send_holds_up_neither_earlier_answers_nor_receivers_and_its_client_may_leave() {
+    let broker = broker(&[]);
+    let (mut amqp, http) = (Amqp::to(&broker), broker.http());
+    let (sender, link) = (amqp.sender("hub").unwrap(), amqp.receiver(READ, None, Some(1)).unwrap());
+    amqp.grant(link, 10);
+    http.pause_clock();
+    http.post("/api/v1/faults", &json!({ "effect": "delay", "ms": 1000, "skip": 1 }));
+    ["early", "late", "next"].iter().for_each(|body| amqp.start_send(sender, 0, &event(body.as_bytes())));
+    amqp.outcome().unwrap();
+    assert_eq!(bodies(&[amqp.next_message(), amqp.next_message()]), ["early", "late"]);
+    assert_eq!(http.metrics().total("penstock_incoming_events_total"), 2.0);
+    http.advance_clock(SECOND);
+    amqp.outcome().unwrap();
+    assert_eq!(body_of(&amqp.next_message()), "next");
+    drop(amqp);
+    until("its receiver to be gone", || http.metrics().total("penstock_amqp_receivers") == 0.0);
+}
+
+#[test]
+fn the_headers_with_which_javas_http_client_offers_http2_are_no_properties() {
+    let broker = broker(&[]);
+    let headers = [("Upgrade", "h2c"), ("HTTP2-Settings", "AAEAAEAA"), ("kept", r#""a" or "b""#)];
+    assert_eq!(broker.http().post_with_headers("/hub/messages", &headers, &json!("x")).status, 201);
+    let properties = read_from(&broker, None).remove(0).application_properties.unwrap();
+    assert_eq!(Vec::from_iter(properties.0), [("kept".to_owned(), r#""a" or "b""#.into())]);
+}
+
+#[test]
 fn a_bad_link_is_refused_alone_and_steals_nothing() {
     let broker = broker(&[]);
     let mut amqp = Amqp::to(&broker);
@@ -190,6 +249,8 @@ fn a_frame_that_is_too_large_or_too_deep_ends_only_its_connection() {
     let broker = broker(&[]);
     let (mut large, mut deep) = (Amqp::to(&broker), Amqp::to(&broker));
     large.write_raw(&[0x7f, 0, 0, 0, 2, 0, 0, 0]);
+    // More than the sockets hold: a client that is still writing gets to read the reason too.
+    large.write_raw(&vec![0; 16 << 20]);
     assert_eq!(large.ending().0, "amqp:connection:framing-error");
     deep.write_frame(&[0; 60_000]);
     assert_eq!(deep.ending().0, "amqp:decode-error");

@@ -56,6 +56,15 @@ impl Capped {
         self.assert_closes("would take more than", |kafka| _ = kafka.send_at(version, request));
     }
 
+    /// Until a crowd has given way, the sender may be told to try again.
+    fn assert_takes_large_amqp_messages(&self) {
+        let (mut client, message) = (Amqp::to(&self.broker), amqp::event(&vec![0; 1_000_000]));
+        let link = client.sender("orders").unwrap();
+        until("room for a large message", || {
+            client.send(link, 0, &message).inspect_err(|why| assert_eq!(why.0, "com.microsoft:server-busy")).is_ok()
+        });
+    }
+
     /// Clients that each send as much of `bytes` as the system takes without waiting.
     fn crowd(&self, address: SocketAddr, bytes: &[u8]) -> Vec<TcpStream> {
         let connect = |_| {
@@ -257,7 +266,7 @@ fn clients_that_leave_large_answers_unread_are_closed() {
 }
 
 #[test]
-fn a_crowd_of_unfinished_http_requests_is_refused() {
+fn a_crowd_of_unfinished_http_requests_is_refused_and_gives_way() {
     let capped = Capped::start();
     let answered = |crowd: &[TcpStream], status: &str| {
         let has_status = |mut stream: &TcpStream| {
@@ -272,27 +281,33 @@ fn a_crowd_of_unfinished_http_requests_is_refused() {
     let crowd = capped.crowd(http, send.as_bytes());
     answered(&crowd, "503");
     assert_eq!(capped.broker.http().post_bytes("/orders/messages", "text/plain", b"small").status, 201);
-    drop(crowd);
-    until("room", || capped.broker.http().post_bytes("/orders/messages", "text/plain", &[0; 40_000]).status == 201);
+    capped.assert_takes_large_amqp_messages();
+    assert_eq!(capped.broker.http().post_bytes("/orders/messages", "text/plain", &[0; 40_000]).status, 201);
     capped.assert_serves();
 }
 
 #[test]
-fn a_crowd_of_unfinished_amqp_messages_is_refused() {
+fn a_crowd_of_unfinished_amqp_messages_gives_way_and_so_does_a_receiver_that_never_reads() {
     let capped = Capped::start();
+    let (mut kafka, mut deaf) = (capped.broker.connect(), Amqp::to(&capped.broker));
+    (0..20).for_each(|_| _ = kafka.produce(&capped.topic, 0, Batch::filled(1, 1_000_000)).unwrap());
+    let receiver = deaf.receiver("orders/ConsumerGroups/$Default/Partitions/0", None, None).unwrap();
+    deaf.grant(receiver, 20);
     // A transfer on the first link, with more to follow.
     let part = [&b"\0\x53\x14\xc0\x09\x06\x43\x43\xa0\x01t\x43\x42\x41"[..], &[0; 60_000]].concat();
     let frames = [&(part.len() as u32 + 8).to_be_bytes(), &[2, 0, 0, 0], &part[..]].concat().repeat(10);
     let begin_message = |_| {
         let mut client = Amqp::to(&capped.broker);
         client.sender("orders").unwrap();
-        let _ = client.try_write_raw(&frames);
+        client.write_raw(&frames);
+        client.arrived();
         client
     };
     let _crowd: Vec<_> = (0..400).map(begin_message).collect();
-    until("the refusals", || capped.broker.log().contains("unfinished messages of all clients"));
     let mut client = Amqp::to(&capped.broker);
     let link = client.sender("orders").unwrap();
     assert_eq!(client.send(link, 0, &amqp::event(b"small")), Ok(()));
+    capped.assert_takes_large_amqp_messages();
+    until("the receiver to be closed", || capped.broker.log().contains("does not read, and memory is short"));
     capped.assert_serves();
 }

@@ -4,9 +4,9 @@ use std::borrow::Cow;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
-use serde::Deserialize;
 use serde_json::value::RawValue;
-use serde_with::{BorrowCow, Map, serde_as};
+
+use crate::raw_json::{Fields, Text, text};
 
 /// `offset` is ignored, so that records that were read can be seeded again.
 const FIELDS: [&str; 8] = ["key", "key_base64", "value", "value_base64", "headers", "partition", "timestamp", "offset"];
@@ -40,18 +40,6 @@ impl<'a> Line<'a> {
     }
 }
 
-/// An object's fields in their order, repeated ones too.
-#[serde_as]
-#[derive(Deserialize)]
-struct Fields<'a>(
-    #[serde(borrow)]
-    #[serde_as(as = "Map<BorrowCow, _>")]
-    Vec<(Cow<'a, str>, &'a RawValue)>,
-);
-
-#[derive(Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
-
 /// The JSON of each of these fields, in an object that may have no others.
 fn pick<'a, const N: usize>(json: &'a str, names: [&str; N]) -> Result<[Option<&'a str>; N], String> {
     let Fields(fields) =
@@ -69,14 +57,6 @@ fn pick<'a, const N: usize>(json: &'a str, names: [&str; N]) -> Result<[Option<&
 
 fn given(json: Option<&str>) -> Option<&str> {
     json.filter(|&json| json != "null")
-}
-
-/// What a string holds, or any other value as it is written.
-fn text(json: &str) -> Result<Cow<'_, str>, String> {
-    if !json.starts_with('"') {
-        return Ok(json.into());
-    }
-    serde_json::from_str(json).map(|Text(text)| text).map_err(|_| "the string has half of a surrogate pair".to_owned())
 }
 
 fn blob<'a>(name: &str, plain: Option<&'a str>, encoded: Option<&str>) -> Result<Blob<'a>, String> {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use super::{ControlError, Outcome, durable, topics};
+use super::{ControlError, Outcome, topics};
 use crate::clock::Now;
 use crate::limits::SEED_BYTES;
 use crate::namespace::{Namespace, Topic, Write, WriteError};
@@ -53,8 +53,7 @@ pub async fn seed(namespace: Arc<Namespace>, topic: String, file: Bytes, partiti
     if file.len() > SEED_BYTES {
         return Err(ControlError::Invalid(format!("a seed has at most {SEED_BYTES} bytes; send it in parts")));
     }
-    let seeded = namespace.blocking(move |namespace| store(namespace, topic, &file, partitioner)).await?;
-    durable(&namespace).await.map(|()| seeded)
+    namespace.blocking(move |namespace| store(namespace, topic, &file, partitioner)).await
 }
 
 fn store(namespace: &Namespace, topic: Arc<Topic>, file: &[u8], partitioner: Partitioner) -> Outcome<Seeded> {

@@ -1,6 +1,7 @@
 //! Tests of a whole namespace on real or simulated files, without a front end.
 
 mod disk_faults;
+mod hubs;
 mod panics;
 mod power_cuts;
 mod reading;

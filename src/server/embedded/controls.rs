@@ -53,7 +53,7 @@ impl Controls {
     pub fn create_topic(&self, name: &str, partitions: i32, config: &[(&str, &str)]) -> Outcome<TopicInfo> {
         let config = config.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())).collect();
         let request = TopicRequest { name: name.to_owned(), partitions: Some(partitions), config };
-        self.call(|namespace| topics::create(namespace, request))
+        self.at_once(|namespace| topics::create(namespace, request))
     }
 
     pub fn topics(&self) -> Outcome<Vec<TopicInfo>> {
@@ -171,8 +171,8 @@ impl Controls {
         let namespace = self.namespace.clone();
         async move {
             let namespace = namespace.upgrade().ok_or(ControlError::Stopped)?;
-            let clients = namespace.clients.clone();
-            clients.run(async { start(namespace).await }).await.unwrap_or(Err(ControlError::Stopped))
+            let work = control::durably(&namespace, async { start(namespace.clone()).await });
+            namespace.clients.run(work).await.ok_or(ControlError::Stopped)??
         }
     }
 

@@ -48,7 +48,7 @@ impl Controls {
     /// Without a partition, all of the topic's; without a broker, each to the next that runs.
     pub fn move_leader(&self, topic: &str, partition: Option<i32>, to: Option<i32>) -> Outcome<Vec<PartitionLeader>> {
         let topic = topic.to_owned();
-        self.call(move |namespace| brokers::move_leader(namespace, topic, partition, to))
+        self.at_once(move |namespace| brokers::move_leader(namespace, &topic, partition, to))
     }
 
     /// `None` while all brokers are stopped.

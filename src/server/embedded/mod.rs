@@ -3,6 +3,8 @@
 
 mod controls;
 mod failures;
+#[cfg(test)]
+mod tests;
 mod waiting;
 
 use std::net::SocketAddr;
