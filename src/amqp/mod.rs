@@ -12,6 +12,7 @@ mod login;
 mod nodes;
 mod outbound;
 mod session;
+mod subscription;
 
 pub use connection::serve;
 

@@ -4,28 +4,18 @@ use std::collections::VecDeque;
 use std::time::Instant;
 
 use fe2o3_amqp_types::definitions::SenderSettleMode;
-use fe2o3_amqp_types::messaging::Source;
 use fe2o3_amqp_types::performatives::{Attach, Flow};
-use serde_amqp::Value;
-use serde_amqp::descriptor::Descriptor;
-use serde_amqp::primitives::Symbol;
 
 use super::context::Context;
-use super::failure::{Failure, NOT_ALLOWED, RESOURCE_LIMIT};
+use super::failure::{Failure, RESOURCE_LIMIT};
 use super::frame::Delivery;
 use super::nodes::{self, Node};
 use super::session::{Credit, Numbers, left_of};
+use super::subscription;
 use crate::auth::sas::Need;
-use crate::event::{Address, Position, Stamp, path_of, write_message};
-use crate::limits::{AMQP_NAME_CHARS, AMQP_WAITING_REPLY_BYTES};
+use crate::event::{Address, Stamp, path_of, write_message};
+use crate::limits::AMQP_WAITING_REPLY_BYTES;
 use crate::namespace::{Hold, HubError, Receiver};
-use crate::ownership::Claim;
-
-const SELECTOR: &str = "apache.org:selector-filter:string";
-const SELECTOR_CODE: u64 = 0x468c_0000_0004;
-const EPOCH: &str = "com.microsoft:epoch";
-const RECEIVER_NAME: &str = "com.microsoft:receiver-name";
-const WANTS_LAST_EVENT: &str = "com.microsoft:enable-receiver-runtime-metric";
 
 pub struct Outbound {
     origin: Origin,
@@ -68,7 +58,7 @@ impl Outbound {
         };
         let is_applied = matches!(origin, Origin::Partition { .. });
         if let Some(filters) = attach.source.as_mut().and_then(|source| source.filter.as_mut()) {
-            filters.as_inner_mut().retain(|name, filter| is_applied && is_selector(name, filter));
+            filters.as_inner_mut().retain(|name, filter| is_applied && subscription::is_selector(name, filter));
         }
         let is_presettled = attach.snd_settle_mode != SenderSettleMode::Unsettled;
         Ok(Self {
@@ -184,51 +174,7 @@ impl Outbound {
 fn subscribe(attach: &Attach, path: String, cx: &Context) -> Result<Origin, Failure> {
     cx.authorize(&path, Need::Listen)?;
     let address = Address::parse(&path).ok_or_else(|| HubError::NotFound(path.clone()))?;
-    let property = |name: &str| attach.properties.as_ref()?.get(name).filter(|value| **value != Value::Null);
-    let epoch = property(EPOCH).map(|epoch| match *epoch {
-        Value::Long(epoch) => Ok(epoch),
-        Value::Int(epoch) => Ok(epoch.into()),
-        Value::Uint(epoch) => Ok(epoch.into()),
-        _ => Err(Failure::new(NOT_ALLOWED, format!("{EPOCH} must be a long."))),
-    });
-    let name = property(RECEIVER_NAME).and_then(text_of).unwrap_or("nil").chars().take(AMQP_NAME_CHARS).collect();
-    let (claim, position) = (Claim { name, epoch: epoch.transpose()? }, position_in(attach.source.as_deref())?);
-    let wants_last_event =
-        attach.desired_capabilities.iter().flat_map(|all| all.iter()).any(|it| it.as_str() == WANTS_LAST_EVENT);
-    Ok(Origin::Partition {
-        receiver: cx.namespace.receive(&address, position, claim, &cx.wake)?,
-        path,
-        wants_last_event,
-    })
-}
-
-fn position_in(source: Option<&Source>) -> Result<Position, Failure> {
-    let mut filters = source.and_then(|source| source.filter.as_ref()).into_iter().flatten();
-    let Some((_, filter)) = filters.find(|(name, filter)| is_selector(name, filter)) else {
-        return Ok(Position::Start);
-    };
-    text_of(filter).and_then(Position::parse).ok_or_else(|| {
-        let form =
-            "amqp.annotation.FIELD > 'VALUE' or >=, with x-opt-offset, x-opt-sequence-number or x-opt-enqueued-time";
-        Failure::new(NOT_ALLOWED, format!("The filter must be {form}."))
-    })
-}
-
-/// The SDKs agree on its name and not on its descriptor. Qpid Proton and rhea give it names of their own.
-fn is_selector(name: &Symbol, filter: &Value) -> bool {
-    let is_described_so = |descriptor: &Descriptor| match descriptor {
-        Descriptor::Name(name) => name.as_str() == SELECTOR,
-        Descriptor::Code(code) => *code == SELECTOR_CODE,
-    };
-    name.as_str() == SELECTOR || matches!(filter, Value::Described(filter) if is_described_so(&filter.descriptor))
-}
-
-fn text_of(value: &Value) -> Option<&str> {
-    match value {
-        Value::Described(described) => text_of(&described.value),
-        Value::String(text) => Some(text),
-        Value::Symbol(text) => Some(text.as_str()),
-        Value::Binary(bytes) => str::from_utf8(bytes).ok(),
-        _ => None,
-    }
+    let (claim, position) = (subscription::claim(attach)?, subscription::position(attach)?);
+    let receiver = cx.namespace.receive(&address, position, claim, &cx.wake)?;
+    Ok(Origin::Partition { receiver, path, wants_last_event: subscription::wants_last_event(attach) })
 }

@@ -42,7 +42,8 @@ impl Client {
         let (_root, system) = (TempDir::new().unwrap(), Simulated::new(0));
         let (dir, files) = (Arc::new(DataDir::open(_root.path()).unwrap()), FileCache::on(system.clone(), 8));
         let settings = NamespaceSettings { topic: Some(vec!["hub".parse().unwrap()]), ..NamespaceSettings::default() };
-        let namespace = Namespace::open(DEFAULT_NAME, &settings, Disk { dir, files, fsync: true }).unwrap();
+        let namespace =
+            Namespace::open(DEFAULT_NAME, &settings, Disk { dir, files, fsync: true, serves_arrivals: true }).unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let stream = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
         let namespaces = Arc::new(Namespaces::new(namespace.clone()));

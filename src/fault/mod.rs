@@ -74,8 +74,11 @@ impl Armed {
 
     fn chooses(&self, &Occasion { request, client_id, broker, about }: &Occasion<'_>) -> bool {
         let Fault { topic, partition, group, .. } = &self.fault;
+        // Senders name a hub in any case.
+        let is_same = if matches!(request, Request::Kafka(_)) { str::eq } else { str::eq_ignore_ascii_case };
         let is_its_topic = |(name, partitions): &(String, Vec<i32>)| {
-            Some(name) == topic.as_ref() && partition.is_none_or(|partition| partitions.contains(&partition))
+            topic.as_ref().is_some_and(|topic| is_same(topic, name))
+                && partition.is_none_or(|partition| partitions.contains(&partition))
         };
         self.request.map_or(!request.is_greeting(), |chosen| chosen == request)
             && request.can_suffer(self.blow)

@@ -143,6 +143,7 @@ impl Fault {
             names::find(Request::all(), name).ok_or_else(|| FaultError::Invalid(unknown()))
         };
         let request = self.request.as_deref().map(find_request).transpose()?;
+        let blow = self.blow(request)?;
         let (has_topic, has_partition) = (self.topic.is_some(), self.partition.is_some());
         let is_kafka_only = |field| ["client_id", "broker"].contains(&field);
         let given = [
@@ -159,6 +160,8 @@ impl Fault {
             };
             let having = || Request::all().filter(has).join(", ");
             require(request.as_ref().is_none_or(has), || format!("with {field}, request must be one of {}", having()))?;
+            let can_strike = Request::all().any(|request| has(&request) && request.can_suffer(blow));
+            require(can_strike, || format!("with {field}, error must be one of Kafka's"))?;
         }
         let most_ms = CLOCK_STEP.as_millis() as u64;
         let rules = [
@@ -172,7 +175,7 @@ impl Fault {
         require(self.for_ms.is_none_or(|ms| (1..=most_ms).contains(&ms)), || {
             format!("for_ms must be from 1 to {most_ms}")
         })?;
-        Ok((request, self.blow(request)?))
+        Ok((request, blow))
     }
 
     fn blow(&self, request: Option<Request>) -> Result<Blow, FaultError> {

@@ -22,7 +22,7 @@ pub struct Doc;
 #[derive(Default, Serialize, ToSchema)]
 struct Capacity {
     tier: String,
-    /// Absent on tier `unlimited`.
+    /// Null on tier `unlimited`.
     units: Option<u32>,
     allowed_units: Vec<u32>,
     /// The most units that auto-inflate may reach, if it is on.

@@ -27,7 +27,7 @@ pub struct Doc;
 struct NamespaceSummary {
     name: String,
     tier: String,
-    /// Absent on tier `unlimited`.
+    /// Null on tier `unlimited`.
     units: Option<u32>,
     /// Its own Kafka port, as `HOST:PORT`.
     kafka: Option<String>,

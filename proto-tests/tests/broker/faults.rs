@@ -224,7 +224,7 @@ fn sends_over_amqp_and_http_are_refused_as_event_hubs_refuses_them() {
     let mut amqp = Amqp::to(&broker);
     let link = amqp.sender("orders/Partitions/1").unwrap();
     let post = || broker.http().post_bytes("/orders/partitions/1/messages", "text/plain", b"http").status;
-    set(&broker, json!({ "effect": "error", "error": "server-busy", "topic": "orders", "partition": 1, "times": 2 }));
+    set(&broker, json!({ "effect": "error", "error": "server-busy", "topic": "Orders", "partition": 1, "times": 2 }));
     assert_eq!(kafka.produce(&topic, 1, Batch::of(["kafka"])), Ok(0));
     assert_eq!(amqp.send(link, 0, &event(b"amqp")).unwrap_err().0, "com.microsoft:server-busy");
     assert_eq!(post(), 503);
@@ -260,6 +260,7 @@ fn a_wrong_fault_names_its_field_and_is_not_set() {
         (json!({ "effect": "error", "error": 6, "request": "HttpSend" }), "ServerBusy"),
         (json!({ "effect": "disconnect", "request": "Heartbeat", "topic": "orders" }), "with topic, request must be"),
         (json!({ "effect": "disconnect", "request": "AmqpSend", "client_id": "a" }), "with client_id"),
+        (json!({ "effect": "error", "error": "ServerBusy", "group": "g" }), "with group, error must be"),
         (json!({ "effect": "disconnect", "partition": 0 }), "partition needs a topic"),
         (json!({ "effect": "disconnect", "chance": 25 }), "chance must be from 0 to 1"),
         (json!({ "effect": "disconnect", "times": -1 }), "times"),
