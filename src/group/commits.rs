@@ -39,7 +39,7 @@ impl Group {
             return Ok(());
         }
         for (log_offset, new) in (cx.host.store(&changes, producer)?..).zip(commits) {
-            self.offsets.insert(producer, new.topic, new.partition, Commit { log_offset, ..new.commit });
+            self.offsets.insert(producer, new, log_offset);
         }
         self.has_committed = true;
         Ok(())

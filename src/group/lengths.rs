@@ -2,16 +2,14 @@
 
 use super::consumer::Beat;
 use super::{Context, GroupError, Join};
-
-/// What a string in `__consumer_offsets` can hold: a group's id, a protocol's name, a rack, a topic.
-const STORED_TEXT_BYTES: usize = i16::MAX as usize;
+use crate::limits::STRING_BYTES;
 
 /// A member's id or instance id, which its group's timeline and metrics repeat many times.
 const MEMBER_ID_BYTES: usize = 1024;
 
 impl Context<'_> {
     pub(super) fn check_group_id(&self) -> Result<(), GroupError> {
-        if self.group_id.len() > STORED_TEXT_BYTES { Err(GroupError::InvalidGroupId) } else { Ok(()) }
+        if self.group_id.len() > STRING_BYTES { Err(GroupError::InvalidGroupId) } else { Ok(()) }
     }
 }
 
@@ -19,7 +17,7 @@ impl Join {
     pub(super) fn check_lengths(&self) -> Result<(), GroupError> {
         let names = self.protocols.iter().map(|protocol| protocol.name.as_str());
         check_ids(&self.member_id, self.instance_id.as_deref())?;
-        check("A protocol's type or name", names.chain([self.protocol_type.as_str()]), STORED_TEXT_BYTES)
+        check("A protocol's type or name", names.chain([self.protocol_type.as_str()]), STRING_BYTES)
     }
 }
 
@@ -27,7 +25,7 @@ impl Beat<'_> {
     pub(super) fn check_lengths(&self) -> Result<(), GroupError> {
         let names = self.names.iter().flatten().map(String::as_str);
         check_ids(self.member_id, self.instance_id)?;
-        check("A rack, topic or regular expression", names.chain(self.rack_id).chain(self.regex), STORED_TEXT_BYTES)
+        check("A rack, topic or regular expression", names.chain(self.rack_id).chain(self.regex), STRING_BYTES)
     }
 }
 

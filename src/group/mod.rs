@@ -219,7 +219,7 @@ impl Group {
         match stored {
             Stored::Commit { topic, partition, commit: Some(commit) } => {
                 self.has_committed = true;
-                self.offsets.insert(producer, &topic, partition, Commit { log_offset, ..commit });
+                self.offsets.insert(producer, NewCommit { topic: &topic, partition, commit }, log_offset);
             }
             Stored::Commit { topic, partition, commit: None } => self.offsets.remove(&topic, partition),
             Stored::Block { topic, commits } => {

@@ -1,8 +1,9 @@
 //! A group's committed offsets, and those that wait for a transaction to end.
 
 use std::collections::{BTreeMap, HashMap};
+use std::iter::repeat;
 
-use super::{Commits, records};
+use super::{Commits, NewCommit, records};
 use crate::record::{Change, NotStored, Outcome, Producer};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -13,17 +14,26 @@ pub struct Commit {
     pub committed_ms: i64,
     /// Old clients choose their own retention.
     pub expires_ms: Option<i64>,
-    /// Where its record is in `__consumer_offsets`. The later record wins, however late a transaction ends.
-    pub log_offset: i64,
 }
 
-type ByTopic = BTreeMap<String, Commits>;
+/// Boxed, since a tree sets aside room for eleven values, and most groups read one topic.
+type ByTopic = BTreeMap<String, Box<Commits>>;
+
+/// By topic and partition.
+type Transaction = BTreeMap<String, BTreeMap<i32, Pending>>;
+
+/// The later record in `__consumer_offsets` wins, however late a transaction ends.
+struct Pending {
+    /// `None` once a later one has taken effect.
+    commit: Option<Commit>,
+    log_offset: i64,
+}
 
 #[derive(Default)]
 pub struct Offsets {
     committed: ByTopic,
     /// By producer id.
-    pending: HashMap<i64, ByTopic>,
+    pending: HashMap<i64, Transaction>,
 }
 
 impl Offsets {
@@ -37,7 +47,7 @@ impl Offsets {
 
     /// An open transaction may yet change this offset.
     pub fn is_pending(&self, topic: &str, partition: i32) -> bool {
-        self.pending.values().any(|topics| topics.get(topic).is_some_and(|commits| commits.get(partition).is_some()))
+        self.pending.values().any(|topics| topics.get(topic).is_some_and(|commits| commits.contains_key(&partition)))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -46,7 +56,7 @@ impl Offsets {
 
     /// The topics of all commits, pending ones too.
     pub fn topics(&self) -> impl Iterator<Item = &str> {
-        self.committed.keys().chain(self.pending.values().flat_map(ByTopic::keys)).map(String::as_str)
+        self.committed.keys().chain(self.pending.values().flat_map(Transaction::keys)).map(String::as_str)
     }
 
     /// The commits that are not pending, as the records of a snapshot.
@@ -62,24 +72,37 @@ impl Offsets {
 
     /// The partitions of all commits, pending ones too.
     pub(super) fn keys(&self) -> impl Iterator<Item = (&str, i32)> {
-        let topics = self.committed.iter().chain(self.pending.values().flatten());
-        topics.flat_map(|(topic, commits)| commits.offsets().map(move |(partition, _)| (topic.as_str(), partition)))
+        let committed = self.committed.iter().flat_map(|(topic, commits)| repeat(topic).zip(commits.partitions()));
+        let pending =
+            self.pending.values().flatten().flat_map(|(topic, commits)| repeat(topic).zip(commits.keys().copied()));
+        committed.chain(pending).map(|(topic, partition)| (topic.as_str(), partition))
     }
 
-    pub(super) fn insert(&mut self, producer: Producer, topic: &str, partition: i32, commit: Commit) {
-        let topics =
-            if producer.is_some() { self.pending.entry(producer.id).or_default() } else { &mut self.committed };
-        match topics.get_mut(topic) {
+    /// `log_offset` is where its record is.
+    pub(super) fn insert(&mut self, producer: Producer, new: NewCommit<'_>, log_offset: i64) {
+        let NewCommit { topic, partition, commit } = new;
+        if producer.is_some() {
+            let commits = self.pending.entry(producer.id).or_default().entry(topic.to_owned()).or_default();
+            commits.insert(partition, Pending { commit: Some(commit), log_offset });
+            return;
+        }
+        let rivals = self.pending.values_mut().filter_map(|topics| topics.get_mut(topic)?.get_mut(&partition));
+        rivals.filter(|rival| rival.log_offset < log_offset).for_each(|rival| rival.commit = None);
+        match self.committed.get_mut(topic) {
             Some(commits) => commits.insert(partition, commit),
-            None => topics.entry(topic.to_owned()).or_default().insert(partition, commit),
+            None => self.committed.entry(topic.to_owned()).or_default().insert(partition, commit),
         }
     }
 
     pub(super) fn remove(&mut self, topic: &str, partition: i32) {
-        for topics in self.pending.values_mut().chain([&mut self.committed]) {
-            let Some(commits) = topics.get_mut(topic) else { continue };
+        if let Some(commits) = self.committed.get_mut(topic) {
             commits.remove(partition);
             if commits.is_empty() {
+                self.committed.remove(topic);
+            }
+        }
+        for topics in self.pending.values_mut() {
+            if topics.get_mut(topic).is_some_and(|commits| commits.remove(&partition).is_some() && commits.is_empty()) {
                 topics.remove(topic);
             }
         }
@@ -88,9 +111,9 @@ impl Offsets {
     pub(super) fn end_transaction(&mut self, producer_id: i64, outcome: Outcome) {
         let pending = self.pending.remove(&producer_id).filter(|_| outcome == Outcome::Commit);
         for (topic, commits) in pending.into_iter().flatten() {
-            for (partition, commit) in commits.iter() {
-                if self.get(&topic, partition).is_none_or(|current| current.log_offset < commit.log_offset) {
-                    self.insert(Producer::NONE, &topic, partition, commit);
+            for (partition, Pending { commit, log_offset }) in commits {
+                if let Some(commit) = commit {
+                    self.insert(Producer::NONE, NewCommit { topic: &topic, partition, commit }, log_offset);
                 }
             }
         }

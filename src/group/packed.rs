@@ -1,4 +1,4 @@
-//! A group's commits on one topic, in 32 bytes each, since a namespace may have millions.
+//! A group's commits on one topic, in 24 bytes each, since a namespace may have millions.
 
 use std::collections::BTreeMap;
 
@@ -23,7 +23,6 @@ struct Packed {
     leader_epoch: i32,
     offset: i64,
     committed_ms: i64,
-    log_offset: i64,
 }
 
 impl Commits {
@@ -37,6 +36,10 @@ impl Commits {
         self.blocks.iter().flatten().map(|packed| (packed.partition, packed.offset))
     }
 
+    pub fn partitions(&self) -> impl Iterator<Item = i32> {
+        self.offsets().map(|(partition, _)| partition)
+    }
+
     pub(super) fn iter(&self) -> impl Iterator<Item = (i32, Commit)> {
         self.blocks.iter().flatten().map(|packed| (packed.partition, self.unpack(packed)))
     }
@@ -46,26 +49,20 @@ impl Commits {
     }
 
     pub(super) fn insert(&mut self, partition: i32, commit: Commit) {
-        let Commit { offset, leader_epoch, metadata, committed_ms, expires_ms, log_offset } = commit;
+        let Commit { offset, leader_epoch, metadata, committed_ms, expires_ms } = commit;
         if metadata.is_empty() && expires_ms.is_none() {
             self.extras.remove(&partition);
         } else {
             self.extras.insert(partition, (metadata, expires_ms));
         }
-        let packed = Packed { partition, leader_epoch, offset, committed_ms, log_offset };
+        let packed = Packed { partition, leader_epoch, offset, committed_ms };
         let block = match self.find_block(partition) {
             Ok(at) => &mut self.blocks[at],
-            Err(at) => return self.blocks.insert(at, vec![packed]),
+            Err(at) => return insert_snugly(&mut self.blocks, at, vec![packed]),
         };
         match find(block, partition) {
             Ok(at) => block[at] = packed,
-            Err(at) => {
-                // Doubling would leave a quarter of the memory unused.
-                if block.len() == block.capacity() {
-                    block.reserve_exact(1 + block.len() / 8);
-                }
-                block.insert(at, packed);
-            }
+            Err(at) => insert_snugly(block, at, packed),
         }
     }
 
@@ -86,7 +83,7 @@ impl Commits {
             out.count(block.len());
             for packed in block {
                 out.i32(packed.partition).i32(packed.leader_epoch);
-                out.i64(packed.offset).i64(packed.committed_ms).i64(packed.log_offset);
+                out.i64(packed.offset).i64(packed.committed_ms);
             }
             let extras = self.extras.range(block[0].partition..=block[block.len() - 1].partition);
             out.count(extras.clone().count());
@@ -106,8 +103,8 @@ impl Commits {
         let mut block = Vec::with_capacity(count as usize);
         for _ in 0..count {
             let (partition, leader_epoch) = (value.i32()?, value.i32()?);
-            let (offset, committed_ms, log_offset) = (value.i64()?, value.i64()?, value.i64()?);
-            block.push(Packed { partition, leader_epoch, offset, committed_ms, log_offset });
+            let (offset, committed_ms) = (value.i64()?, value.i64()?);
+            block.push(Packed { partition, leader_epoch, offset, committed_ms });
         }
         let extras = value.array(|extra| {
             let (partition, metadata, expires) = (extra.i32()?, extra.string()?, extra.i8()? != 0);
@@ -126,10 +123,18 @@ impl Commits {
         self.blocks.binary_search_by_key(&(partition >> BLOCK_BITS), |block| block[0].partition >> BLOCK_BITS)
     }
 
-    fn unpack(&self, &Packed { partition, leader_epoch, offset, committed_ms, log_offset }: &Packed) -> Commit {
+    fn unpack(&self, &Packed { partition, leader_epoch, offset, committed_ms }: &Packed) -> Commit {
         let (metadata, expires_ms) = self.extras.get(&partition).cloned().unwrap_or_default();
-        Commit { offset, leader_epoch, metadata, committed_ms, expires_ms, log_offset }
+        Commit { offset, leader_epoch, metadata, committed_ms, expires_ms }
     }
+}
+
+/// Doubling would leave a quarter of the memory unused.
+fn insert_snugly<T>(list: &mut Vec<T>, at: usize, item: T) {
+    if list.len() == list.capacity() {
+        list.reserve_exact(1 + list.len() / 8);
+    }
+    list.insert(at, item);
 }
 
 fn find(block: &[Packed], partition: i32) -> Result<usize, usize> {
@@ -150,7 +155,7 @@ mod tests {
                 map.remove(&partition);
             } else {
                 let (metadata, expires_ms) = ("m".repeat(random.usize(..2)), random.bool().then_some(0));
-                let commit = Commit { offset, leader_epoch: 1, metadata, committed_ms: 2, expires_ms, log_offset: 3 };
+                let commit = Commit { offset, leader_epoch: 1, metadata, committed_ms: 2, expires_ms };
                 commits.insert(partition, commit.clone());
                 map.insert(partition, commit);
             }

@@ -89,6 +89,5 @@ fn read_commit(value: &mut Reader<'_>) -> Option<Commit> {
         metadata: value.string()?,
         committed_ms: value.i64()?,
         expires_ms: if has_expiry { Some(value.i64()?) } else { None },
-        log_offset: 0,
     })
 }

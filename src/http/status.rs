@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use axum::body::{Body, Bytes};
+use axum::body::Body;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
@@ -38,17 +38,21 @@ async fn metrics(State(app): State<Arc<App>>) -> Result<impl IntoResponse, ApiEr
         }
         scrape.into_text()
     });
-    let text = Bytes::from(text.await?);
+    let pieces = text.await?;
     let media = [(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
-    Ok((media, [(CONTENT_LENGTH, text.len())], in_turns(text)))
+    Ok((media, [(CONTENT_LENGTH, pieces.iter().map(String::len).sum::<usize>())], in_turns(pieces)))
 }
 
 /// A client that reads as fast as we write would otherwise keep the thread until it has everything.
-fn in_turns(bytes: Bytes) -> Body {
+fn in_turns(pieces: Vec<String>) -> Body {
     const TURN_BYTES: usize = 256 << 10;
-    Body::from_stream(stream::unfold(bytes, |mut rest| async {
-        tokio::task::yield_now().await;
-        let turn = rest.split_to(rest.len().min(TURN_BYTES));
-        (!turn.is_empty()).then_some((io::Result::Ok(turn), rest))
+    Body::from_stream(stream::unfold((pieces.into_iter(), 0), |(mut rest, mut sent)| async move {
+        if sent >= TURN_BYTES {
+            tokio::task::yield_now().await;
+            sent = 0;
+        }
+        let piece = rest.next()?;
+        sent += piece.len();
+        Some((io::Result::Ok(piece), (rest, sent)))
     }))
 }

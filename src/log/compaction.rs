@@ -34,7 +34,7 @@ pub struct Compaction {
     end_offset: i64,
     /// For each producer, the offsets of its aborted transactions, in order.
     aborted: HashMap<i64, Vec<std::ops::RangeInclusive<i64>>>,
-    latest: HashMap<Box<[u8]>, i64>,
+    latest: foldhash::HashMap<Box<[u8]>, i64>,
     /// Producers whose current transaction has a batch that this round has passed.
     transactions_with_data: HashSet<i64>,
     segment_bytes: u64,
@@ -85,7 +85,7 @@ impl Log {
             dirty: self.compacted_to.min(end)..end,
             end_offset: self.end_offset(),
             aborted,
-            latest: HashMap::new(),
+            latest: foldhash::HashMap::default(),
             transactions_with_data: HashSet::new(),
             segment_bytes: config.write.segment_bytes as u64,
             now_ms,

@@ -1,7 +1,7 @@
 //! One answer to `/metrics`, gathered from any number of namespaces.
 //!
 //! A large namespace has a hundred thousand series, so each is written straight into the text of its
-//! family, without an allocation.
+//! family, without an allocation. That text is in pieces, which never have to be moved or joined.
 
 use std::collections::BTreeMap;
 use std::fmt::{Display, Write};
@@ -15,13 +15,17 @@ use crate::limits::LABEL_BYTES;
 
 pub(super) const NAMESPACE: &str = "namespace";
 
+const PIECE_BYTES: usize = 64 << 10;
+/// Above the length of a series' name and a usual value.
+const LINE_ROOM: usize = 128;
+
 /// Every whole number up to this is exact as a float.
 const EXACT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
 
 #[derive(Default)]
 pub struct Scrape {
     /// By name, the text of each family that is read at the scrape.
-    read: BTreeMap<&'static str, String>,
+    read: BTreeMap<&'static str, Vec<String>>,
     /// By name, the families that are counted as things happen.
     counted: BTreeMap<String, MetricFamily>,
     /// The labels being written, kept for its memory.
@@ -55,7 +59,11 @@ impl Scrape {
         self.labels.push_str("} ");
         for &(series, value) in values {
             debug_assert_eq!(series.labels, first.labels);
-            let text = self.read.entry(series.name).or_insert_with(|| heading(series));
+            let pieces = self.read.entry(series.name).or_insert_with(|| vec![heading(series)]);
+            if pieces.last().is_none_or(|last| last.len() + self.labels.len() + LINE_ROOM > PIECE_BYTES) {
+                pieces.push(String::with_capacity(PIECE_BYTES));
+            }
+            let text = pieces.last_mut().expect("there is a heading");
             text.push_str(series.name);
             text.push_str(&self.labels);
             push_value(text, value);
@@ -70,13 +78,11 @@ impl Scrape {
         }
     }
 
-    /// In Prometheus's text format.
-    pub fn into_text(self) -> String {
+    /// The pieces of the answer, in Prometheus's text format.
+    pub fn into_text(self) -> Vec<String> {
         let counted: Vec<_> = self.counted.into_values().collect();
-        let mut text = TextEncoder::new().encode_to_string(&counted).expect("every family has a name and a sample");
-        text.reserve(self.read.values().map(String::len).sum());
-        text.extend(self.read.into_values());
-        text
+        let text = TextEncoder::new().encode_to_string(&counted).expect("every family has a name and a sample");
+        [text].into_iter().chain(self.read.into_values().flatten()).collect()
     }
 }
 
@@ -126,7 +132,12 @@ mod tests {
     fn lines(samples: &[(&str, f64)]) -> Vec<String> {
         let mut scrape = Scrape::default();
         samples.iter().for_each(|(group, value)| scrape.sample(&MEMBERS, "a", [group], *value));
-        scrape.into_text().lines().filter_map(|line| Some(line.split_once("consumergroup=")?.1.to_owned())).collect()
+        scrape
+            .into_text()
+            .concat()
+            .lines()
+            .filter_map(|line| Some(line.split_once("consumergroup=")?.1.to_owned()))
+            .collect()
     }
 
     #[test]
@@ -140,6 +151,12 @@ mod tests {
         let lines = lines(&[(&format!("{long}1"), 0.0), (&format!("{long}2"), 0.0)]);
         assert_ne!(lines[0], lines[1]);
         assert!(lines.iter().all(|line| line.len() <= LABEL_BYTES + r#"""} 0"#.len()), "{lines:?}");
+    }
+
+    #[test]
+    fn a_family_of_many_pieces_has_every_line_in_order() {
+        let samples = Vec::from_iter((0..10_000).map(|number| ("g", f64::from(number))));
+        assert!(lines(&samples).into_iter().eq((0..10_000).map(|number| format!(r#""g"}} {number}"#))));
     }
 
     #[test]

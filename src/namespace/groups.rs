@@ -24,7 +24,8 @@ const STRANDED_MEMBER_GRACE: Duration = Duration::from_secs(45);
 
 pub(super) struct Groups {
     pub log: InternalLog,
-    pub by_id: SharedMap<String, Slot>,
+    /// Boxed, since up to half of a map's places are empty.
+    pub by_id: SharedMap<String, Box<Slot>>,
     /// By producer id, the groups that have commits in its open transaction.
     awaiting_marker: Mutex<HashMap<i64, HashSet<String>>>,
     /// By group, the members that resets have taken partitions from, each with the time until which it is remembered.
@@ -166,7 +167,7 @@ impl Namespace {
     pub fn with_group<T>(&self, id: &str, act: impl FnOnce(&mut Group, &mut Context<'_>) -> T) -> T {
         let mut slot =
             self.groups.by_id.get_mut(id).unwrap_or_else(|| self.groups.by_id.entry(id.to_owned()).or_default());
-        let Slot { group, rebalances, timeline, alarm } = &mut *slot;
+        let Slot { group, rebalances, timeline, alarm } = &mut **slot;
         let (now, config) = (self.clock.now(), self.config());
         let mut host = GroupHost { namespace: self, group_id: id, now, rebalances, timeline };
         let mut cx = Context { group_id: id, now, config: &config, host: &mut host, wake_at: None };

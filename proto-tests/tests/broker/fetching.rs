@@ -207,3 +207,19 @@ fn a_wide_session_waits_no_longer_for_being_woken_and_hears_of_a_deletion() {
     let partitions = consumer.receive(waiting).responses.remove(0).partitions;
     assert_eq!(partitions.iter().filter(|partition| partition.error_code != 0).count(), 100);
 }
+
+#[test]
+fn an_unknown_partition_ends_a_fetch_at_once_only_if_there_is_no_other() {
+    let broker = Broker::start();
+    let (mut producer, mut consumer) = (broker.connect(), broker.connect());
+    let topic = producer.create_topic("t", 1);
+    let fetch = |offsets: &[(i32, i64)]| fetch_of(&topic, offsets.to_vec()).with_min_bytes(1).with_max_wait_ms(600_000);
+    assert_eq!(fetched(consumer.call(&fetch(&[(1, 0)]))).unwrap_err(), ResponseError::UnknownTopicOrPartition);
+
+    let waiting = consumer.send(&fetch(&[(0, 0), (1, 0)]));
+    assert!(consumer.is_silent());
+    producer.produce(&topic, 0, Batch::of(["a"])).unwrap();
+    let partitions = consumer.receive(waiting).responses.remove(0).partitions;
+    assert_eq!(batch::values(&partitions[0].records), ["a"]);
+    assert_eq!(outcome(partitions[1].error_code), Err(ResponseError::UnknownTopicOrPartition));
+}

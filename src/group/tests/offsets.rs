@@ -43,6 +43,18 @@ fn the_later_commit_wins_however_late_a_transaction_ends() {
 }
 
 #[test]
+fn of_two_transactions_the_one_that_wrote_later_wins_whichever_ends_first() {
+    let later = Producer { id: 10, epoch: 0 };
+    for order in [[TRANSACTIONAL, later], [later, TRANSACTIONAL]] {
+        let mut f = Fixture::new(1);
+        f.commit(outsider(), TRANSACTIONAL, TOPIC, 1).unwrap();
+        f.commit(outsider(), later, TOPIC, 2).unwrap();
+        order.iter().for_each(|producer| f.group.end_transaction(producer.id, Outcome::Commit));
+        assert_eq!(f.committed(TOPIC), Some(2));
+    }
+}
+
+#[test]
 fn offsets_of_subscribed_topics_are_neither_deleted_nor_expired() {
     let mut f = Fixture::new(1);
     f.config.offsets_retention_ms = 10_000;

@@ -98,7 +98,7 @@ async fn read(
     mut asked: Vec<SessionPartition>,
     fetch: Fetch,
 ) -> (Checked, Fetched) {
-    let (namespace, mut waited) = (cx.namespace, Duration::ZERO);
+    let (namespace, mut waited) = (cx.namespace, None::<Duration>);
     // A fault is for any partition of the session, and a tier's limit on receives counts each of its topics.
     let may_rest = cx.hit.is_none() && namespace.plan.allows(Limit::Receives);
     loop {
@@ -106,18 +106,23 @@ async fn read(
         if let Some(session) = session {
             asked = session.awake(cx.arrived.instant, (topology, fetch.isolation), may_rest);
         }
-        let is_empty = session.map_or(asked.len(), FetchSession::size) == 0;
+        let resting = session.map_or(0, |session| session.size().saturating_sub(asked.len()));
         let checked = check(cx, asked);
-        // The client has to act on an error, so it hears of one at once.
-        let is_urgent = is_empty || checked.wants.len() < checked.asked.len();
-        let max_wait = if is_urgent { Duration::ZERO } else { fetch.max_wait.saturating_sub(waited) };
+        // As in Kafka, a topic that is unknown or forbidden from the start does not cut short the wait for the others.
+        let is_urgent = |refusal: &Failure| {
+            waited.is_some()
+                || !matches!(refusal.error, TopicAuthorizationFailed | UnknownTopicOrPartition | UnknownTopicId)
+        };
+        let waits = resting + checked.wants.len() > 0 && !checked.refusals.iter().flatten().any(is_urgent);
+        let max_wait = if waits { fetch.max_wait.saturating_sub(waited.unwrap_or_default()) } else { Duration::ZERO };
         tokio::select! {
             biased;
             fetched = namespace.fetch(&checked.wants, Fetch { max_wait, ..fetch }) => return (checked, fetched),
             () = async { session.expect("checked below").stirred().await }, if session.is_some() => {}
             () = namespace.until_moved(|| namespace.topology() != topology) => {}
         }
-        (asked, waited) = (checked.asked, namespace.clock.now().instant.saturating_duration_since(cx.arrived.instant));
+        asked = checked.asked;
+        waited = Some(namespace.clock.now().instant.saturating_duration_since(cx.arrived.instant));
     }
 }
 

@@ -11,6 +11,7 @@ use crate::auth::Operation;
 use crate::group::{Caller, Commit, NewCommit};
 use crate::kafka::context::Context;
 use crate::kafka::failure::{ErrorFields, Failure, require};
+use crate::limits::STRING_BYTES;
 use crate::namespace::Topic;
 use crate::record::Producer;
 
@@ -71,7 +72,10 @@ where
     let (max_metadata_bytes, mut valid) = (cx.namespace.config().max_commit_metadata_bytes, Vec::new());
     let mut check = |(topic, partition, commit): (&'a Result<Arc<Topic>, Failure>, i32, Commit)| {
         let topic = partition_of(cx, topic, partition)?.name();
-        require(commit.metadata.len() <= max_metadata_bytes, OffsetMetadataTooLarge, "See offset.metadata.max.bytes.")?;
+        // Despite the setting's name, Kafka counts as Java's strings do.
+        let fits =
+            commit.metadata.len() <= STRING_BYTES && commit.metadata.encode_utf16().count() <= max_metadata_bytes;
+        require(fits, OffsetMetadataTooLarge, "See offset.metadata.max.bytes.")?;
         valid.push(NewCommit { topic, partition, commit });
         Ok(())
     };

@@ -82,7 +82,7 @@ fn everything(cx: &Context<'_>, offsets: &Offsets) -> impl Iterator<Item = Offse
         let asked = OffsetFetchRequestTopics::default()
             .with_name(text(name))
             .with_topic_id(cx.topic(Operation::Describe, name).ok()?.id);
-        Some(asked.with_partition_indexes(commits.offsets().map(|(partition, _)| partition).collect()))
+        Some(asked.with_partition_indexes(commits.partitions().collect()))
     })
 }
 
