@@ -137,7 +137,11 @@ impl Connection {
             // During a delay it reads only to notice a client that leaves.
             let may_read = has_room && !(is_late && self.inbox.is_full());
             tokio::select! {
-                sent = outbox.send(), if !outbox.is_empty() => sent?,
+                sent = outbox.send(), if !outbox.is_empty() => {
+                    sent?;
+                    // The next turn may queue as much again, which must not look like a receiver that stands still.
+                    self.unread.resize(0);
+                }
                 received = self.inbox.receive(), if may_read => heard_at = received.map(|()| Instant::now())?,
                 () = wake.notified(), if has_room => {}
                 () = async { namespace.wait_out(hold.expect("the branch is off without one")).await }, if hold.is_some() => {}

@@ -71,6 +71,11 @@ impl Authorizer {
         })
     }
 
+    pub fn has(&self, Acl { pattern, entry }: &Acl) -> bool {
+        let by_name = self.rules.get(&(pattern.resource_type, pattern.pattern_type));
+        by_name.and_then(|by_name| by_name.get(&pattern.name)).is_some_and(|entries| entries.contains(entry))
+    }
+
     pub fn insert(&mut self, Acl { pattern, entry }: Acl) {
         let by_name = self.rules.entry((pattern.resource_type, pattern.pattern_type)).or_default();
         self.count += usize::from(by_name.entry(pattern.name).or_default().insert(entry));

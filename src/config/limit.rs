@@ -86,8 +86,8 @@ impl Measure {
 
     fn form(self) -> &'static str {
         match self {
-            Self::Count => "a whole number such as 20, 4MiB or 100/unit",
-            Self::Rate => "a whole number above 0 such as 500 or 2MiB",
+            Self::Count => "a whole number up to 4096GiB, such as 20, 4MiB or 100/unit",
+            Self::Rate => "a whole number from 1 to 4096GiB, such as 500 or 2MiB",
             Self::Span => "a time such as 500ms, 20s, 5m, 1h or 7d",
             Self::Switch => "true or false",
             Self::Codecs => "a list of none, gzip, snappy, lz4 and zstd",
@@ -155,6 +155,7 @@ mod tests {
         assert_eq!(read("Ingress-Bytes = 2 MB").unwrap(), "ingress_bytes=2097152");
         assert_eq!(read("retention=48h").unwrap(), "retention=2d");
         assert_eq!(read("codecs=zstd, gzip").unwrap(), "codecs=none,gzip,zstd");
+        assert!(read("topics=4096GiB").is_ok() && read("topics=4097GiB").unwrap_err().contains("up to 4096GiB"));
         for bad in ["credits=0", "burst=5", "topics=-1", "kafka=2", "codecs=zip", "topics=99999999999gib", "topics"] {
             assert!(read(bad).is_err(), "{bad}");
         }

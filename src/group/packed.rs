@@ -8,6 +8,8 @@ use crate::record::NotStored;
 
 /// Partitions that differ only in so many low bits share a block, which bounds what an insertion has to move.
 const BLOCK_BITS: u32 = 7;
+/// A snapshot with blocks of another version is ignored, and the log replayed.
+const BLOCK_VERSION: i16 = 1;
 
 #[derive(Default)]
 pub struct Commits {
@@ -79,7 +81,7 @@ impl Commits {
     /// Each block as a value for [`Commits::read_block`].
     pub(super) fn write_blocks(&self) -> impl Iterator<Item = Result<Vec<u8>, NotStored>> {
         self.blocks.iter().map(|block| {
-            let mut out = Writer::new(0);
+            let mut out = Writer::new(BLOCK_VERSION);
             out.count(block.len());
             for packed in block {
                 out.i32(packed.partition).i32(packed.leader_epoch);
@@ -98,8 +100,8 @@ impl Commits {
     }
 
     pub(super) fn read_block(value: &mut Reader<'_>) -> Option<Self> {
-        let count =
-            value.i16().and_then(|_version| value.i32()).filter(|count| (1..=1 << BLOCK_BITS).contains(count))?;
+        value.i16().filter(|&version| version == BLOCK_VERSION)?;
+        let count = value.i32().filter(|count| (1..=1 << BLOCK_BITS).contains(count))?;
         let mut block = Vec::with_capacity(count as usize);
         for _ in 0..count {
             let (partition, leader_epoch) = (value.i32()?, value.i32()?);

@@ -275,6 +275,9 @@ impl<'a> Connection<'a> {
         }
         if let Some(durable) = namespace.durability_since(self.disk_health) {
             self.outbox.wait_for_flush(durable, &mut reply);
+        } else if self.disk_health.is_failing() && cx.api.key != ApiKey::ConsumerGroupHeartbeat {
+            // The retry of a withdrawn write may find nothing left to do. A member must go on reading, though.
+            reply.frame = reply.withdrawal.take().unwrap_or(reply.frame);
         }
         if let Some(hold) = reply.hold {
             let namespace = namespace.clone();

@@ -29,9 +29,9 @@ macro_rules! fail {
 /// The frame that withdraws a response, if it acknowledges a write.
 pub fn of(cx: &Context<'_>, response: &dyn Any) -> Result<Option<Bytes>, Close> {
     macro_rules! withdraw {
-        ($error:ident; $($response:ty: $($path:ident).+,)+) => {$(
+        ($error:ident; $($response:ty: $($($path:ident).+)|+,)+) => {$(
             if let Some(mut response) = response.downcast_ref::<$response>().cloned() {
-                fail!(response, $error, $($path).+);
+                $(fail!(response, $error, $($path).+);)+
                 return Ok(Some(Reply::at_version(cx, &response, cx.version)?.frame));
             }
         )+};
@@ -49,7 +49,8 @@ pub fn of(cx: &Context<'_>, response: &dyn Any) -> Result<Option<Bytes>, Close> 
         DeleteGroupsResponse: results.error_code,
         InitProducerIdResponse: error_code,
         AddOffsetsToTxnResponse: error_code,
-        AddPartitionsToTxnResponse: results_by_topic_v3_and_below.results_by_partition.partition_error_code,
+        AddPartitionsToTxnResponse: results_by_topic_v3_and_below.results_by_partition.partition_error_code
+            | results_by_transaction.topic_results.results_by_partition.partition_error_code,
         TxnOffsetCommitResponse: topics.partitions.error_code,
         EndTxnResponse: error_code,
     }

@@ -45,6 +45,8 @@ pub enum DataDirError {
     Foreign(PathBuf),
     #[error("{} has data format {found:?} and this version reads format {FORMAT}; use a newer Penstock or another --data-dir", .path.display())]
     Format { path: PathBuf, found: String },
+    #[error("{} is damaged; restore it, or write {FORMAT} into it if that is the data's format", .0.display())]
+    Mark(PathBuf),
     #[error("cannot use the data directory {}: {cause}; choose another with --data-dir", .path.display())]
     Io { path: PathBuf, cause: io::Error },
 }
@@ -74,8 +76,11 @@ impl DataDir {
         let text = String::from_utf8_lossy(&mark);
         let found = text.trim_matches(|c: char| c.is_whitespace() || c == '\0');
         if found != FORMAT {
-            if found.parse::<u32>().is_ok() || !is_unflushed(path, 0, true).map_err(io_error)? {
+            if found.parse::<u32>().is_ok() {
                 return Err(DataDirError::Format { path: path.to_owned(), found: found.to_owned() });
+            }
+            if !is_unflushed(path, 0, true).map_err(io_error)? {
+                return Err(DataDirError::Mark(path.join(FORMAT_FILE)));
             }
             let cleared = if mark.is_empty() { Ok(()) } else { locked.set_len(0) };
             cleared.and_then(|()| locked.write_all(format!("{FORMAT}\n").as_bytes())).map_err(io_error)?;

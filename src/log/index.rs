@@ -161,12 +161,14 @@ impl Index {
         self.tail.last().unwrap_or(&self.origin)
     }
 
-    /// A start after a kill will find the last batch's arrival time to within `slack_ms`.
+    /// A start after a kill will find their arrival times to within `slack_ms`.
     pub fn extend(&mut self, entries: &[Entry], slack_ms: u64) {
         self.tail.extend_from_slice(entries);
         self.len += entries.len() as u64;
-        let guess_ms = self.written_arrival_ms.unwrap_or(self.last().max_timestamp);
-        if self.last().arrival_ms.abs_diff(guess_ms) > slack_ms || self.len - self.written > MAX_UNWRITTEN_ENTRIES {
+        let is_misjudged = |entry: &Entry| {
+            entry.arrival_ms.abs_diff(self.written_arrival_ms.unwrap_or(entry.max_timestamp)) > slack_ms
+        };
+        if entries.iter().any(is_misjudged) || self.len - self.written > MAX_UNWRITTEN_ENTRIES {
             // The batches are safe without their entries. These stay in memory, and the next flush reports the error.
             let _ = self.write_out();
         }

@@ -115,7 +115,7 @@ impl Namespace {
     /// An invalid rule fails alone, and the others are stored together.
     pub fn create_acls(&self, acls: &[Acl]) -> Result<Vec<Result<(), AclError>>, AclError> {
         let (authorizer, catalog) = (self.authorizer()?, self.catalog.lock());
-        let valid: BTreeSet<_> = acls.iter().filter(|acl| acl.check().is_ok()).collect();
+        let valid: BTreeSet<_> = acls.iter().filter(|acl| acl.check().is_ok() && !authorizer.read().has(acl)).collect();
         if authorizer.read().count() + valid.len() > limits::ACLS {
             return Err(AclError::TooMany);
         }

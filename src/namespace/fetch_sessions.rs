@@ -198,7 +198,9 @@ impl FetchSession {
 
     /// Ends when a resting partition may have changed.
     pub async fn stirred(&self) {
-        self.bell.rung.notified().await;
+        while self.bell.changed.lock().is_empty() {
+            self.bell.rung.notified().await;
+        }
     }
 
     /// Notes the marks that an answer has told. Partitions that had records go to the back, so that none starves when

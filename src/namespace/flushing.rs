@@ -50,7 +50,7 @@ pub(super) struct Flushing {
 pub struct DiskHealth(u64);
 
 impl DiskHealth {
-    pub(super) fn is_failing(self) -> bool {
+    pub fn is_failing(self) -> bool {
         self.0 % 2 == 1
     }
 }
@@ -141,7 +141,13 @@ impl Storage {
     }
 
     fn checkpoint(&self, partitions: &[Arc<Partition>]) -> io::Result<()> {
-        let taken: Vec<_> = partitions.iter().map(|partition| (partition, partition.lock().log.checkpoint())).collect();
+        let take = |partition: &Arc<Partition>| {
+            let mut state = partition.lock();
+            // That may make an index, whose name the disk needs too.
+            self.flushing.add_unsynced(partition, &mut state);
+            state.log.checkpoint()
+        };
+        let taken: Vec<_> = partitions.iter().map(|partition| (partition, take(partition))).collect();
         let again = |partition: &Arc<Partition>| self.flushing.add_unflushed(partition, &mut partition.lock());
         self.sync().inspect_err(|_| partitions.iter().for_each(again))?;
         self.for_all(&taken, |(partition, checkpoint)| {

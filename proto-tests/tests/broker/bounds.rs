@@ -30,6 +30,7 @@ fn assert_holds_100_000(mut ask: impl FnMut(Vec<String>) -> Vec<i16>) {
         assert!(add(from, 20_000) == [0; 20_000]);
     }
     assert_eq!(add(100_000, 1), [PolicyViolation.code()]);
+    assert_eq!(add(0, 1), [0], "one that is there takes no room");
 }
 
 #[track_caller]

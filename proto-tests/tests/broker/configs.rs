@@ -1,7 +1,9 @@
 //! Kafka's settings, changed while the broker runs.
 
 use kafka_protocol::messages::IncrementalAlterConfigsRequest;
+use kafka_protocol::messages::OffsetCommitRequest;
 use kafka_protocol::messages::incremental_alter_configs_request::{AlterConfigsResource, AlterableConfig};
+use kafka_protocol::messages::offset_commit_request::{OffsetCommitRequestPartition, OffsetCommitRequestTopic};
 use proto_tests::wire::{Connection, ResponseError, TOPIC_RESOURCE, only, outcome, text};
 use proto_tests::{Batch, Broker, Launch};
 
@@ -113,4 +115,18 @@ fn with_deletion_disabled_a_missing_topic_gets_the_same_answer() {
     let broker = Broker::with(&["--topic", "t", "--set", "delete.topic.enable=false"]);
     let results = ["t", "absent"].map(|name| broker.connect().delete_topic(name));
     assert_eq!(results, [Err(ResponseError::TopicDeletionDisabled); 2]);
+}
+
+#[test]
+fn the_metadata_of_a_commit_is_measured_in_characters() {
+    let broker = Broker::with(&["--set", "offset.metadata.max.bytes=2"]);
+    let mut kafka = broker.connect();
+    let topic = kafka.create_topic("t", 1);
+    let results = ["éé", "abc"].map(|metadata| {
+        let commit = OffsetCommitRequestPartition::default().with_committed_metadata(Some(text(metadata)));
+        let asked = OffsetCommitRequestTopic::default().with_topic_id(topic.id).with_partitions(vec![commit]);
+        let request = OffsetCommitRequest::default().with_group_id(text("g")).with_topics(vec![asked]);
+        kafka.call(&request).topics[0].partitions[0].error_code
+    });
+    assert_eq!(results, [0, ResponseError::OffsetMetadataTooLarge.code()]);
 }

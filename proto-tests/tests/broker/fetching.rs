@@ -223,3 +223,20 @@ fn an_unknown_partition_ends_a_fetch_at_once_only_if_there_is_no_other() {
     assert_eq!(batch::values(&partitions[0].records), ["a"]);
     assert_eq!(outcome(partitions[1].error_code), Err(ResponseError::UnknownTopicOrPartition));
 }
+
+#[test]
+fn a_wide_session_hears_of_a_reset_also_where_a_read_past_the_end_would_wait() {
+    let broker = Broker::with(&["--tier", "standard", "--topic", "t:32"]);
+    broker.http().pause_clock();
+    let (mut producer, mut consumer) = (broker.connect(), broker.connect());
+    let topic = producer.topic("t").unwrap();
+    producer.produce(&topic, 0, Batch::of(["a"])).unwrap();
+    let ends = (0..32).map(|index| (index, i64::from(index == 0)));
+    let session = consumer.call(&fetch_of(&topic, ends).with_session_epoch(0)).session_id;
+    let request = fetch_of(&topic, []).with_session_id(session).with_session_epoch(1);
+    let waiting = consumer.send(&request.with_min_bytes(1).with_max_wait_ms(600_000));
+    assert!(consumer.is_silent());
+    assert_eq!(broker.http().post("/api/v1/reset", &serde_json::json!({})).status / 100, 2);
+    let first = consumer.receive(waiting).responses.remove(0).partitions.remove(0);
+    assert_eq!((first.partition_index, outcome(first.error_code)), (0, Err(ResponseError::OffsetOutOfRange)));
+}

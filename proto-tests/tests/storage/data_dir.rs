@@ -56,7 +56,7 @@ fn a_newer_or_foreign_directory_is_refused_untouched() {
         (&[("tls/ca.key", "key"), ("tls/ca.pem", "certificate")], "is not a Penstock"),
         (&[(CATALOG, ""), ("thesis.txt", "words")], "is not a Penstock"),
         (&[(CATALOG, ""), (CHECKPOINT, "")], "is not a Penstock"),
-        (&[(CATALOG, ""), (CHECKPOINT, ""), ("penstock.format", "damage")], "has data format \"damage\""),
+        (&[(CATALOG, ""), (CHECKPOINT, ""), ("penstock.format", "damage")], "penstock.format is damaged"),
     ] {
         let (launch, dir) = launch_on(&tree(files), &[]);
         let failure = launch.expect_failure();

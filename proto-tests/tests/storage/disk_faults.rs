@@ -5,7 +5,8 @@ use std::fs;
 use std::net::TcpStream;
 use std::path::PathBuf;
 
-use kafka_protocol::messages::InitProducerIdRequest;
+use kafka_protocol::messages::alter_configs_request::AlterConfigsResource;
+use kafka_protocol::messages::{AlterConfigsRequest, InitProducerIdRequest};
 use proto_tests::amqp::{self, Amqp};
 use proto_tests::clients::Sender;
 use proto_tests::wait::{eventually, until};
@@ -57,6 +58,20 @@ fn a_request_whose_flush_fails_gets_a_retriable_error_and_keeps_its_connection()
         assert_eq!(kafka.values(&sound, 0), ["first"]);
         broker.kill();
     }
+}
+
+#[test]
+fn the_retry_of_a_withdrawn_change_is_not_acknowledged_while_flushes_fail() {
+    let mut broker = Broker::with(&["--fsync"]);
+    let mut kafka = broker.connect();
+    let [sound, spoilt] = ["sound", "spoilt"].map(|name| kafka.create_topic(name, 1));
+    let resource = AlterConfigsResource::default().with_resource_type(2).with_resource_name(text(&sound.name()));
+    let unchanged = AlterConfigsRequest::default().with_resources(vec![resource]);
+    assert_eq!(outcome(kafka.call(&unchanged).responses[0].error_code), Ok(()));
+    spoil_flushes(&broker, &spoilt.id.to_string());
+    kafka.produce(&spoilt, 0, Batch::of(["a"])).unwrap_err();
+    assert_eq!(outcome(kafka.call(&unchanged).responses[0].error_code), Err(KafkaStorageError));
+    broker.kill();
 }
 
 #[test]

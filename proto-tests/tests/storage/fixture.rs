@@ -13,7 +13,7 @@ use kafka_protocol::messages::incremental_alter_configs_request::{AlterConfigsRe
 use kafka_protocol::messages::offset_commit_request::{OffsetCommitRequestPartition, OffsetCommitRequestTopic};
 use kafka_protocol::messages::{
     AlterUserScramCredentialsRequest, DeleteRecordsRequest, DescribeAclsRequest, DescribeConfigsRequest,
-    DescribeUserScramCredentialsRequest, IncrementalAlterConfigsRequest, OffsetCommitRequest,
+    DescribeUserScramCredentialsRequest, IncrementalAlterConfigsRequest, OffsetCommitRequest, OffsetFetchRequest,
 };
 use proto_tests::amqp::{self, Amqp};
 use proto_tests::batch::{self, Compression};
@@ -84,6 +84,8 @@ fn a_directory_of_format_1_opens_with_all_its_state() {
     assert_eq!(Vec::from_iter(read.aborted_transactions.unwrap().iter().map(|it| it.first_offset)), [2, 4]);
     let commits = ["classic", "modern", "committed", "open", "wordy"].map(|group| kafka.committed(group, &orders, 0));
     assert_eq!(commits, [Some(1), Some(2), Some(3), None, Some(4)]);
+    let wordy = kafka.call_at(7, &OffsetFetchRequest::default().with_group_id(text("wordy")).with_topics(None));
+    assert_eq!(only(only(wordy.topics).partitions).metadata, Some(text(&"x".repeat(2000))));
     assert_eq!(only(kafka.describe_group("classic").members).group_instance_id, Some(text("static")));
     assert_eq!(only(kafka.describe_consumer_group("modern").members).member_id.as_str(), "member");
 

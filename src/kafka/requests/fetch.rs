@@ -11,24 +11,24 @@ use kafka_protocol::messages::fetch_response::{
     AbortedTransaction, FetchableTopicResponse, LeaderIdAndEpoch, NodeEndpoint, PartitionData,
 };
 use kafka_protocol::messages::{FetchRequest, FetchResponse, TopicName};
-use kafka_protocol::protocol::{Encodable, HeaderVersion};
 use uuid::Uuid;
 
 use super::checks::{isolation, led_here};
+use super::fetch_frame;
 use crate::auth::{Operation, Resource};
 use crate::capacity::Limit;
 use crate::clock::millis;
 use crate::kafka::connection::Close;
 use crate::kafka::context::{Context, text};
 use crate::kafka::failure::Failure;
-use crate::kafka::reply::{self, Reply, throttle_ms, unencodable};
+use crate::kafka::reply::{Reply, throttle_ms};
 use crate::kafka::routing::Node;
 use crate::log::FileRange;
 use crate::namespace::{
     Batches, Fetch, FetchSession, Fetched, Finding, Isolation, PartitionRead, SessionError, SessionPartition, Topic,
     TopicRef, Want,
 };
-use crate::record::{Codec, put_unsigned_varint};
+use crate::record::Codec;
 
 const OPEN_SESSION: i32 = 0;
 const NO_SESSION: i32 = -1;
@@ -88,7 +88,7 @@ pub async fn handle(cx: &Context<'_>, request: FetchRequest) -> Result<Reply, Cl
     if let Some(session) = &session {
         session.answered(findings);
     }
-    Ok(Reply { hold: fetched.hold, ..encode(cx, &response, ranges)? })
+    Ok(Reply { hold: fetched.hold, ..fetch_frame::encode(cx, &response, ranges)? })
 }
 
 /// Waits for records, and starts over whenever there may be other partitions to read, or fewer.
@@ -99,8 +99,9 @@ async fn read(
     fetch: Fetch,
 ) -> (Checked, Fetched) {
     let (namespace, mut waited) = (cx.namespace, None::<Duration>);
-    // A fault is for any partition of the session, and a tier's limit on receives counts each of its topics.
-    let may_rest = cx.hit.is_none() && namespace.plan.allows(Limit::Receives);
+    // A fault is for any partition of the session, a limit on receives counts each of its topics, and without leader
+    // epochs only a read that is under way can tell of a reset.
+    let may_rest = cx.hit.is_none() && namespace.plan.allows(Limit::Receives) && !cx.answers_as_event_hubs();
     loop {
         let topology = namespace.topology();
         if let Some(session) = session {
@@ -118,7 +119,7 @@ async fn read(
         tokio::select! {
             biased;
             fetched = namespace.fetch(&checked.wants, Fetch { max_wait, ..fetch }) => return (checked, fetched),
-            () = async { session.expect("checked below").stirred().await }, if session.is_some() => {}
+            () = async { session.expect("checked below").stirred().await }, if resting > 0 => {}
             () = namespace.until_moved(|| namespace.topology() != topology) => {}
         }
         asked = checked.asked;
@@ -260,45 +261,4 @@ fn partition_data(
         .with_log_start_offset(read.start_offset)
         .with_aborted_transactions((isolation == Isolation::Committed).then(|| aborted.collect()));
     (data.with_records(Some(records)), range)
-}
-
-/// Encodes the response, and gives each partition that has a range that range's length in place of
-/// its empty records. Records are a partition's last field, so sizes alone tell where they are.
-fn encode(cx: &Context<'_>, response: &FetchResponse, mut ranges: Vec<Option<FileRange>>) -> Result<Reply, Close> {
-    let encoded = reply::encode(cx, response, cx.version)?;
-    if ranges.iter().all(Option::is_none) {
-        return Reply::from_parts(encoded, Vec::new());
-    }
-    let is_flexible = FetchResponse::header_version(cx.version) > 0;
-    // In flexible versions every structure ends with a count of its tagged fields, here 0.
-    let (tags, empty_length) = if is_flexible { (1, 1) } else { (0, 4) };
-    // Only the endpoints of new leaders can follow the last topic's.
-    let size_with = |endpoints| {
-        FetchResponse::default().with_node_endpoints(endpoints).compute_size(cx.version).map_err(unencodable)
-    };
-    let endpoints = size_with(response.node_endpoints.clone())? - size_with(Vec::new())?;
-    let (mut lengths_at, mut topic_end) = (Vec::new(), encoded.len() - tags - endpoints);
-    for topic in response.responses.iter().rev() {
-        let mut partition_end = topic_end - tags;
-        for partition in topic.partitions.iter().rev() {
-            lengths_at.extend(ranges.pop().flatten().map(|range| (partition_end - tags - empty_length, range)));
-            partition_end -= partition.compute_size(cx.version).map_err(unencodable)?;
-        }
-        topic_end -= topic.compute_size(cx.version).map_err(unencodable)?;
-    }
-
-    let (mut frame, mut copied) = (Vec::with_capacity(encoded.len() + 4 * lengths_at.len()), 0);
-    let splice = |(at, range): (usize, FileRange)| {
-        frame.extend_from_slice(&encoded[copied..at]);
-        if is_flexible {
-            put_unsigned_varint(&mut frame, range.size() as u64 + 1);
-        } else {
-            frame.extend_from_slice(&(range.size() as i32).to_be_bytes());
-        }
-        copied = at + empty_length;
-        (frame.len(), range)
-    };
-    let ranges = lengths_at.into_iter().rev().map(splice).collect_vec();
-    frame.extend_from_slice(&encoded[copied..]);
-    Reply::from_parts(frame, ranges)
 }

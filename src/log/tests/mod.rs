@@ -190,6 +190,15 @@ fn arrival_times_survive_a_kill() {
 }
 
 #[test]
+fn batches_that_start_a_segment_together_all_keep_their_arrival_time() {
+    let mut it = Fixture::with(&[]);
+    let [old, timely] = [1, it.now_ms].map(|timestamp| batch_like(Header::plain(timestamp), &[("k", None)]));
+    assert!(it.log.append(&[&old, &timely], &it.config, it.now_ms).iter().all(Result::is_ok));
+    it.reopen().unwrap();
+    assert_eq!(it.arrivals(), [it.now_ms; 2]);
+}
+
+#[test]
 fn with_slack_a_kill_moves_arrival_times_by_no_more_than_that() {
     for seed in 0..50 {
         let (mut it, mut random, mut times) = (Fixture::with(&[]), fastrand::Rng::with_seed(seed), Vec::new());
