@@ -38,3 +38,15 @@ def test_a_topic_is_created_listed_and_deleted(broker: str) -> None:
         assert len(admin.describe_topics(["refunds"])[0]["partitions"]) == 2
         admin.delete_topics(["refunds"])
         assert "refunds" not in admin.list_topics()
+
+
+def test_a_fetch_session_follows_whichever_of_many_partitions_is_written(broker: str) -> None:
+    with closing(KafkaAdminClient(bootstrap_servers=broker)) as admin:
+        admin.create_topics({"wide": {"num_partitions": 50, "replication_factor": 1}})
+    producer = KafkaProducer(bootstrap_servers=broker)
+    consumer = KafkaConsumer("wide", bootstrap_servers=broker, auto_offset_reset="earliest", consumer_timeout_ms=30_000)
+    with closing(producer), closing(consumer):
+        for number in range(40):
+            sent = producer.send("wide", b"x", partition=number * number % 50).get()
+            record = next(consumer)
+            assert (record.partition, record.offset) == (sent.partition, sent.offset)
