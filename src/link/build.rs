@@ -17,7 +17,7 @@ fn main() -> io::Result<()> {
     if has_static_glibc() { link_statically(&out) } else { Ok(()) }
 }
 
-/// Linux maps 64 KiB of a program around each page that it touches, so a little code scattered through a large binary
+/// Linux maps 64 KiB or more of a program around each page that it touches, so a little code scattered through a large binary
 /// makes nearly all of it resident. `hot.txt` is written by `proto-tests/trace-hot-code`; a stale one costs memory and
 /// nothing else.
 fn gather_hot_code(out: &Path) -> io::Result<()> {
@@ -25,10 +25,23 @@ fn gather_hot_code(out: &Path) -> io::Result<()> {
     // With another compiler or other dependencies, only the part before a name's hash still matches.
     let mut stems: Vec<_> = exact.clone().filter_map(|name| Some(name.rsplit_once("17h")?.0)).collect();
     stems.dedup();
-    let sections: String =
-        exact.chain(stems).map(|name| format!("*(.text.{name}* .text.unlikely.{name}*)\n")).collect();
+    let sections_of = |kind: &str, name: &str| format!("*(.{kind}.{name}* .{kind}.unlikely.{name}*)\n");
+    let jump_tables: String = exact.clone().map(|name| sections_of("rodata", name)).collect();
+    let functions: String = exact.chain(stems).map(|name| sections_of("text", name)).collect();
+    // Literals have no names to go by, but they are few beside the libraries' tables.
+    let text = format!(
+        "SECTIONS {{ .rodata.hot : {{
+            *libc.a:*(.rodata .rodata.*)
+            {jump_tables}
+            *(.rodata.cst* .rodata.str* .rodata._R* .rodata..Lswitch* .rodata..Lanon*)
+        }} }} INSERT BEFORE .rodata;
+        SECTIONS {{ .text.hot : {{
+            *crt*.o(.text .text.*) *libc.a:*(.text .text.*)
+            {functions}
+        }} }} INSERT BEFORE .text;"
+    );
     let script = out.join("hot.ld");
-    fs::write(&script, format!("SECTIONS {{ .text.hot : {{\n{sections}}} }} INSERT BEFORE .text;\n"))?;
+    fs::write(&script, text)?;
     println!("cargo::rustc-link-arg-bins=-T{}", script.display());
     Ok(())
 }
