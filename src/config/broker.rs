@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::value::items;
-use super::{GroupConfig, Layers, Overrides, Scope};
+use super::{GroupConfig, Layers, Overrides, Scope, TopicConfig};
 use crate::clock::{FOREVER, millis};
 use crate::limits::GROUP_MEMBERS;
 
@@ -32,8 +32,9 @@ pub struct BrokerConfig {
     pub session_timeouts: RangeInclusive<Duration>,
     pub max_group_size: usize,
     pub max_consumer_group_size: usize,
-    /// For those without settings of their own.
-    pub groups: GroupConfig,
+    /// For the topics and groups without settings of their own.
+    topics: TopicConfig,
+    groups: GroupConfig,
     pub max_commit_metadata_bytes: usize,
     pub offsets_retention_ms: i64,
     pub offsets_retention_check_interval: Duration,
@@ -72,6 +73,7 @@ impl BrokerConfig {
             max_group_size: GROUP_MEMBERS.min(view.get("group.max.size")),
             max_consumer_group_size: GROUP_MEMBERS.min(view.get("group.consumer.max.size")),
             max_commit_metadata_bytes: view.get("offset.metadata.max.bytes"),
+            topics: TopicConfig::new(&layers, &Overrides::new()),
             groups: GroupConfig::new(&layers, &Overrides::new()),
             offsets_retention_ms: view.get::<i64>("offsets.retention.minutes") * 60_000,
             offsets_retention_check_interval: view.duration("offsets.retention.check.interval.ms"),
@@ -82,6 +84,14 @@ impl BrokerConfig {
             transactional_id_expiry_ms: view.get("transactional.id.expiration.ms"),
             layers,
         }
+    }
+
+    pub fn of_topic(&self, own: &Overrides) -> TopicConfig {
+        if own.is_empty() { self.topics.clone() } else { TopicConfig::new(&self.layers, own) }
+    }
+
+    pub fn of_group(&self, own: &Overrides) -> GroupConfig {
+        if own.is_empty() { self.groups } else { GroupConfig::new(&self.layers, own) }
     }
 }
 

@@ -129,8 +129,7 @@ impl Host for GroupHost<'_> {
     }
 
     fn settings(&self) -> GroupConfig {
-        let (config, own) = (self.namespace.config(), self.namespace.group_overrides(self.group_id));
-        if own.is_empty() { config.groups } else { GroupConfig::new(&config.layers, &own) }
+        self.namespace.config().of_group(&self.namespace.group_overrides(self.group_id))
     }
 
     fn topic(&self, name: &str) -> Option<TopicShape> {

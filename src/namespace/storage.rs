@@ -1,11 +1,11 @@
 //! A namespace's logs on the disk: where they are, which have unflushed writes, and whether the disk works.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::{io, mem, thread};
 
+use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
 use prometheus::IntCounter;
 use tokio::sync::Notify;
@@ -74,8 +74,10 @@ impl Storage {
 
     /// The partition whose directory is, or will be, called `<owner>-<index>`.
     pub fn partition(&self, owner: &str, index: i32) -> io::Result<Arc<Partition>> {
-        let name = format!("{owner}-{index}");
-        let (dir, files) = (self.logs_dir.join(&name), self.disk.files.clone());
+        let name = [owner, "-", itoa::Buffer::new().format(index)].concat();
+        let (mut dir, files) =
+            (PathBuf::with_capacity(self.logs_dir.as_os_str().len() + 1 + name.len()), self.disk.files.clone());
+        dir.extend([self.logs_dir.as_path(), name.as_ref()]);
         let found = self.unclaimed.lock().remove(&name);
         let mut log = match found {
             Some(opened) => opened.unwrap_or_else(|| Log::open(dir, files))?,

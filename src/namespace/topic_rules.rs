@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::catalog::Catalog;
 use super::{Namespace, TopicError};
 use crate::capacity::Limit;
-use crate::config::{Overrides, Tier, TopicConfig, check_topic_name, is_entity_name};
+use crate::config::{Overrides, Tier, check_topic_name, is_entity_name};
 
 /// The only topic settings that Event Hubs has.
 pub const HUB_SETTINGS: [&str; 4] = ["cleanup.policy", "delete.retention.ms", "message.timestamp.type", "retention.ms"];
@@ -36,7 +36,7 @@ impl Namespace {
 
     /// Holds the settings that a client has changed to the tier's rules, and rounds the retention up as Azure does.
     pub(super) fn conform(&self, before: &Overrides, overrides: &mut Overrides) -> Result<(), TopicError> {
-        let config = TopicConfig::new(&self.config().layers, overrides);
+        let config = self.config().of_topic(overrides);
         let has_changed = |name| overrides.contains_key(name) && overrides.get(name) != before.get(name);
         let is_coarse = matches!(self.plan.tier, Tier::Basic | Tier::Standard);
         if has_changed("cleanup.policy") && config.compacts {

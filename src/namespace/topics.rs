@@ -11,7 +11,6 @@ use super::catalog::{Catalog, Stored};
 use super::partition::Partition;
 use super::topic::{Definition, Topic, Traffic};
 use super::{Namespace, SharedMap, shared_map};
-use crate::config::TopicConfig;
 use crate::limits;
 use crate::record::{Change, NotStored};
 
@@ -159,7 +158,7 @@ impl Namespace {
             state.log.advance_start(start);
         }
         catalog.folded_names.insert(fold(&definition.name), definition.name.clone());
-        let config = TopicConfig::new(&self.config().layers, &definition.overrides);
+        let config = self.config().of_topic(&definition.overrides);
         let topic = Arc::new(Topic { id, config, is_internal: false, definition, partitions, traffic, hub });
         self.list(&topic);
         Ok(topic)

@@ -1,9 +1,9 @@
 //! Checks that several requests make in the same way.
 
-use std::collections::HashSet;
 use std::hash::Hash;
 use std::sync::Arc;
 
+use foldhash::{HashSet, HashSetExt};
 use itertools::Itertools;
 use kafka_protocol::ResponseError::*;
 use kafka_protocol::messages::BrokerId;
@@ -21,7 +21,8 @@ use crate::txn::{self, Host, Transaction, TxnError};
 type LookedUp = Result<Arc<Topic>, Failure>;
 
 pub fn repeated<T: Eq + Hash>(items: impl Iterator<Item = T>) -> HashSet<T> {
-    items.duplicates().collect()
+    let mut seen = HashSet::with_capacity(items.size_hint().0);
+    items.filter_map(|item| seen.replace(item)).collect()
 }
 
 pub fn isolation(level: i8) -> Isolation {
