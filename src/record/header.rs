@@ -125,7 +125,7 @@ impl Header {
     }
 
     /// Writes this header over the start of `batch`, with the size and checksum of what is there.
-    pub(super) fn seal(mut self, batch: &mut [u8]) -> Self {
+    pub(crate) fn seal(mut self, batch: &mut [u8]) -> Self {
         let flag = |set: bool, bit: i16| if set { bit } else { 0 };
         self.size = batch.len();
         let mut fields = &mut batch[..Self::SIZE];

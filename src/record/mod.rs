@@ -37,6 +37,13 @@ impl Batch {
         if header.crc != header::checksum(&bytes) {
             return Err(BatchError::Checksum);
         }
+        // An index adds these up, whatever a file has held.
+        if header.count < 0 || header.last_offset_delta < 0 {
+            return Err(BatchError::Count);
+        }
+        if header.base_offset > i64::MAX / 2 {
+            return Err(BatchError::BaseOffset);
+        }
         Ok(Self { header, bytes })
     }
 

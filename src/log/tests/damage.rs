@@ -160,3 +160,21 @@ fn compaction_leaves_a_damaged_segment_as_it_is() {
         "{error}"
     );
 }
+
+#[test]
+fn a_batch_with_a_sound_checksum_and_impossible_numbers_is_not_taken_for_one() {
+    let sound = Header { base_offset: 1, ..Header::plain(0) };
+    for header in [
+        Header { count: -1, ..sound },
+        Header { last_offset_delta: -5, ..sound },
+        Header { base_offset: i64::MAX, ..sound },
+    ] {
+        let mut it = Fixture::with(&[]);
+        it.fill(1);
+        let mut bytes = vec![0; Header::SIZE];
+        header.seal(&mut bytes);
+        fs::write(it.file(0, "log"), [fs::read(it.file(0, "log")).unwrap(), bytes].concat()).unwrap();
+        it.reopen().unwrap();
+        assert_eq!((it.log.end_offset(), it.arrivals().len()), (1, 1), "{header:?}");
+    }
+}
