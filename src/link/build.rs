@@ -17,9 +17,9 @@ fn main() -> io::Result<()> {
     if has_static_glibc() { link_statically(&out) } else { Ok(()) }
 }
 
-/// Linux maps 64 KiB or more of a program around each page that it touches, so a little code scattered through a large binary
-/// makes nearly all of it resident. `hot.txt` is written by `proto-tests/trace-hot-code`; a stale one costs memory and
-/// nothing else.
+/// Linux maps 64 KiB or more of a program around each page that it touches, so a little code scattered through a large
+/// binary makes nearly all of it resident. `hot.txt` is written by `proto-tests/trace-hot-code`; a stale one costs memory
+/// and nothing else.
 fn gather_hot_code(out: &Path) -> io::Result<()> {
     let exact = include_str!("hot.txt").lines();
     // With another compiler or other dependencies, only the part before a name's hash still matches.

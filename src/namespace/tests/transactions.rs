@@ -168,8 +168,9 @@ async fn consumers_see_exactly_what_was_committed() {
             run.step(step);
             run.check().await;
         }
-        // In the end every transaction times out, and nothing is held back.
-        run.it.advance(crate::clock::millis(TIMEOUT_MS));
+        // In the end every transaction times out, and nothing is held back. A restart works out its deadlines from
+        // whole milliseconds, so they may be one late.
+        run.it.advance(crate::clock::millis(TIMEOUT_MS + 1));
         run.check().await;
         for (name, partition) in PLACES {
             assert_eq!(
