@@ -115,11 +115,16 @@ impl Broker {
     /// Starts a stopped or killed broker again, on the same data and the same Kafka port.
     pub fn restart(&mut self) {
         self.assert_no_panic();
-        let address = self.kafka.to_string();
-        (self.process, _, self.http) = eventually("the Kafka port to be free", || match self.launch.run(&address) {
+        let mut address = self.kafka.to_string();
+        (self.process, self.kafka, self.http) = eventually("a free Kafka port", || match self.launch.run(&address) {
             Ok(running) => Some(running),
             // While the broker was down, the system may have lent its port to another test.
             Err(failure) if failure.log.contains(&address) => None,
+            // Further brokers want the ports after it, which were never theirs and may stay taken.
+            Err(failure) if failure.log.contains("stop what uses the port") => {
+                address = SocketAddr::new(self.kafka.ip(), 0).to_string();
+                None
+            }
             Err(failure) => panic!("the broker did not start again: {failure:?}"),
         });
     }
